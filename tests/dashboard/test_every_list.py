@@ -11,6 +11,7 @@ from zebralog.datasets import built_in_names
 
 COUNTS = {"track": "views", "xdr": "attempts", "xdr_dns": "queries", "xdr_flow": "flows", "error_log": "entries"}
 COUNTS |= {"web": "requests", "capture": "requests", "jobs": "rows"}
+EVERY_ROW = {"jobs", "referrers"}  # awkward values; and one of the site's hosts, which links to the other
 NO_ROWS = {"dead-cells", "slow-routes"}  # the logs have no dead cell and no durations
 
 
@@ -82,7 +83,7 @@ def test_a_click_gives_the_row_and_leaving_it_out_gives_the_rest(client, store, 
                 continue
             seen.add(level)
             filled.add(name)
-            links = [check_row(client, url, name, row, measure) for row in (rows if name == "jobs" else rows[:1])]
+            links = [check_row(client, url, name, row, measure) for row in (rows if name in EVERY_ROW else rows[:1])]
             opens = html(client, links[0], f"/panel/{name}").xpath("//tbody[not(tr[@class='chosen'])]")
             views += links[:1] if "until=" not in links[0] and (opens or "tab=" in url) else []
     page = store.datasets[dataset].page
@@ -112,6 +113,12 @@ def test_every_list_compares_and_sorts_by_the_change(client, dataset):
         ("web", "country != 中国", "country IS DISTINCT FROM 'CN'"),
         ("web", "host=News.Example.com", "host = 'news.example.com'"),
         ("web", "!(status=404 & path=/cart)", "status != 404 OR path != '/cart'"),
+        (
+            "web",
+            "(in_report=referrers & referrer_host=shop.example.com)",
+            "referrer_host = 'shop.example.com' AND host != referrer_host",
+        ),
+        ("web", "!(in_report=not-found & path=/cart)", "status != 404 OR path != '/cart'"),
         ("error_log", "ip_country=china", "ip_country = 'CN'"),
         ("xdr", "app_type=Video", "app_type = 5"),
         ("xdr", "app_type!=视频", "app_type != 5"),

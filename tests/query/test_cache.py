@@ -253,6 +253,13 @@ def test_answers_are_equal_with_and_without_the_copies(store, monkeypatch, datas
     assert used.total() > 30
 
 
+def test_a_reports_own_rows_are_picked_from_the_copies_too(cached):
+    where = ["!(in_report=not-found & path=/a)", "(in_report=referrers & referrer_host=b.example)"]
+    sql = "SELECT count(*) FROM web WHERE (status != 404 OR path != '/a') AND referrer_host = 'b.example'"
+    rows, used = used_by(cached, report="overview", measures="requests", where=where)
+    assert (rows, used) == (cached.sql(sql).rows(), {"coded rows"})
+
+
 def test_visits_are_worked_out_only_for_days_that_changed(world, cached):
     world.load("web", 20, [DAYS - 1])
     expected = cached.sql("SELECT count(DISTINCT visit_id), count(*) FROM pageviews").rows()

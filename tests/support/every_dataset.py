@@ -32,7 +32,7 @@ job = { within = "team" }
 [reports]
 jobs = { by = ["job"] }
 teams = { by = ["team"] }
-long-jobs = { by = ["job"], where = "took_ms >= 20 AND team != 'a & b'" }
+long-jobs = { by = ["job"], where = "took_ms >= 35 OR team != 'a & b'" }
 by-day = { by = ["day", "team"] }
 """
 CAPTURE_RULES = """
@@ -62,7 +62,7 @@ def _other_record(pick, time, kind):
 
 def _lines(pick, time):
     ip, path, status = pick(ADDRESSES), pick(["/", "/cart", "/a/1", "/a/2", "/x.css"]), pick([200, 200, 200, 404, 502])
-    referrer = pick(["-", "https://www.baidu.com/s?wd=zebra", "https://blog.example/post"])
+    referrer = pick(["-", "https://www.baidu.com/s?wd=zebra", "https://shop.example.com/post"])
     stamp, host = f"{time:%d/%b/%Y:%H:%M:%S +0000}", pick(["news.example.com", "shop.example.com"])
     trip = f"from={pick(['CAN', 'PEK'])}&to={pick(['SFO', 'PEK', 'CAN'])}&on=2025-04-0{pick('12')}"
     return {

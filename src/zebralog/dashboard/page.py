@@ -19,15 +19,14 @@ from zebralog.query.builder import Plan, Query, Selection
 from zebralog.query.comparison import OverlapError, compared_spans
 from zebralog.query.countries import COUNTRY, COUNTRY_NAME
 from zebralog.query.coverage import Baseline, baseline_of
-from zebralog.query.filters import Filter, conditions
+from zebralog.query.filters import IN_REPORT, Filter, conditions
+from zebralog.query.session import SCANNED
 from zebralog.query.snapshot import Records, Snapshot
 from zebralog.query.spelling import as_stored
 from zebralog.query.times import is_relative, period_end, spelled, suitable_period
-from zebralog.store.scrapers import Scrapers
 
 _RECENT = {"24h": timedelta(days=1), "7d": timedelta(days=7), "30d": timedelta(days=30)}
 _DAYS_OFFERED = 400
-_SCRAPER = "is_scraper"
 
 
 @dataclass(frozen=True)
@@ -85,8 +84,9 @@ class Page:
         self.is_estimate = False  # whether any of its numbers is one
         self.dataset, self.session = view.dataset, snapshot.session()
         self.zone = ZoneInfo(snapshot.settings.timezone)
+        days = view.selection(self.zone.key).days
         with parameter("where"):
-            self.view = view = self._checked(view)
+            self.view = view = self._checked(view, days)
         self.source = view.source or self.dataset.name
         self.columns, self.measures = (
             self.session.columns_of(f"FROM {self.source}"),
@@ -100,10 +100,10 @@ class Page:
             self.selection = replace(self.selection, since=since)
             del self.span
 
-    def _checked(self, view: View) -> View:
+    def _checked(self, view: View, days: tuple[date, date]) -> View:
         """With its filters as they are stored, and the first source that has all their columns."""
-        dataset, filters = self.dataset, as_stored(view.filters, self.session, self.dataset)
-        named = {column for item in filters for column in item.columns}
+        dataset, filters = self.dataset, as_stored(view.filters, self.session, self.dataset, days)
+        named = {column for item in filters for column in item.tested}
         listed = (dataset.reports[panel.report].view for panel in layout_of(dataset).panels.values())
         known: dict[str, str] = {}
         for source in dict.fromkeys([dataset.name, *filter(None, listed)]):
@@ -125,11 +125,6 @@ class Page:
         return self.read(self.plan(report, **choices))
 
     def read(self, plan: Plan) -> Records:
-        """A measure that cannot be known yet has no value."""
-        unknowable = dict.fromkeys(name for name in self.unscanned if name in plan.measures)
-        return [row | unknowable for row in self._read(plan)] if unknowable else self._read(plan)
-
-    def _read(self, plan: Plan) -> Records:
         answer = plan.answer()
         if self._may_estimate and not self.snapshot.knows(answer) and (estimate := plan.estimate()):
             self.is_estimate = True
@@ -194,9 +189,9 @@ class Page:
     @cached_property
     def unscanned(self) -> list[str]:
         """The measures that mean nothing until there has been a scan for scrapers."""
-        if not self.dataset.has_rules or Scrapers(self.snapshot.folder, self.snapshot.settings).has_scanned():
+        if self.session.contents[self.dataset.name].variables.get(SCANNED, True):
             return []
-        return [name for name, measure in self.measures.items() if _SCRAPER in measure.sql]
+        return [name for name, measure in self.measures.items() if SCANNED in measure.sql]
 
     def rows_before_rules(self) -> int:
         """How many of the span's rows were loaded while there were no rules, and so have no labels or fields."""
@@ -257,6 +252,8 @@ class Page:
             return " · ".join(self._part(part, item.among) for part in item.parts)
         if not item.value:
             return self.language("(empty)") if item.is_empty_text else self.language("(unknown)")
+        if item.column == IN_REPORT:
+            return self.language.name(item.value, "panels")
         key = f"{item.column}={item.value}"
         if (name := self.language.name(key)) != key:
             return name

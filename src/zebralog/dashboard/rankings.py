@@ -14,6 +14,7 @@ from zebralog.dashboard.view import BY_CHANGE
 from zebralog.query.builder import Plan
 from zebralog.query.comparison import BEFORE, CHANGE
 from zebralog.query.filters import Filter
+from zebralog.query.trees import columns_in
 
 ROWS_SHOWN = {"list": 8, "pie": 9, "table": 10, "periods": 24, "silent": 10}
 
@@ -56,7 +57,10 @@ class Ranking:
         self.order = view.order if is_chosen and view.order in ("asc", "desc") else usual
         self._is_as_declared = not is_chosen and [*report.sort][:1] == ["-" * (usual == "desc") + self.measure]
         self._columns = page.session.columns_of(f"FROM {report.view or page.source}")
-        self._clicks = Clicks(self.keys, report.where, page.selection.filters) if self.keys else None
+        # A `where` that tests only the keys holds for every row that has a listed row's keys.
+        self._is_narrowed = not columns_in([report.where or "true"], self._columns) <= {*self.keys}
+        narrowing = panel.report if self._is_narrowed else None
+        self._clicks = Clicks(self.keys, narrowing, page.selection.filters) if self.keys else None
         columns = self._clicks.columns if self._clicks else ()
         self.own = [item for item in page.selection.filters if item.operator == "=" and item.columns == columns]
         self.untested = [item for item in page.group_tests if item.column not in self.known]
@@ -124,7 +128,7 @@ class Ranking:
 
     def _filter_of(self, row: dict[str, Any]) -> Filter | None:
         """None for a row that no filter picks."""
-        if not self._clicks or not {*self._clicks.columns} <= self._columns.keys():
+        if not self._clicks or not {*self._clicks.keys} <= self._columns.keys():
             return None
         return None if any(isinstance(row[key], list) for key in self.keys) else self._clicks.filter_of(row)
 
@@ -152,7 +156,7 @@ class Ranking:
             float(value / self.total) if self.total else None,
             Headline(self.measure, self.known[self.measure], row[self.measure], row.get(self.measure + BEFORE)),
         )
-        if self.period:
+        if self.period and (item or not self._is_narrowed):
             since, until = page.ends_of(*page.bucket(row["time"], self.period))
             narrowed = view.toggling(item) if item and item not in self.own else view
             return replace(line, link=narrowed.url(since=since, until=until))

@@ -9,6 +9,7 @@ from zebralog.core.declaration import Dataset
 from zebralog.core.sqltext import identifier, literal
 from zebralog.query.countries import with_country_names
 from zebralog.query.filters import Filter, conditions, in_time
+from zebralog.query.findings import as_found
 from zebralog.query.session import Session
 from zebralog.query.times import PERIOD_MINUTES
 
@@ -48,11 +49,8 @@ class Scope:
 
     def with_found(self) -> Self:
         """With the finding's result in place of its query, for those who see only some of the rows."""
-        if not self.finding:
-            return self
-        found = self.session.remembered(self.finding, (), self.session.fingerprint(self.dataset, *self.days))
-        texts = ", ".join(literal(str(text)) for text, *_ in found)
-        return replace(self, finding=f"SELECT unnest([{texts}]::VARCHAR[])")
+        found = self.finding and as_found(self.finding, self.session, self.dataset, self.days)
+        return replace(self, finding=found)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from zebralog.query.comparison import (
 )
 from zebralog.query.countries import COUNTRY, COUNTRY_NAME
 from zebralog.query.filters import Filter, conditions
+from zebralog.query.findings import finding_in
 from zebralog.query.listing import Listing, page_of
 from zebralog.query.partials import Split
 from zebralog.query.session import Session
@@ -50,7 +51,7 @@ class Selection:
             raise UsageError("--until is not after --since", "--until is left out, so for one day give the next day")
 
     def as_stored(self, session: Session, dataset: Dataset) -> Selection:
-        return replace(self, filters=as_stored(self.filters, session, dataset))
+        return replace(self, filters=as_stored(self.filters, session, dataset, self.days))
 
     @property
     def ends(self) -> tuple[datetime | None, datetime | None]:
@@ -122,7 +123,7 @@ class Plan:
             if name not in self._measure_of:
                 raise self._lacking("measure", name, [*self._measure_of])
         self.measures = list(dict.fromkeys(self._measure_of[name] for name in self.measures))
-        for name in (name for item in query.selection.filters for name in item.columns):
+        for name in (name for item in query.selection.filters for name in item.tested):
             if name not in self._columns and name not in self._measure_of:
                 raise self._lacking("column", name, [*self._columns, *self._measure_of])
 
@@ -390,17 +391,9 @@ class Plan:
             *selection.ends,
             filters,
             self._report.where,
-            self._finding(selection),
+            finding_in(self._report.finding, self._view, selection.days) if self._report.finding else "",
             self.query.language if is_named else None,
         )
-
-    def _finding(self, selection: Selection) -> str:
-        """It ignores the filters, so that a click does not change what is found."""
-        if not self._report.finding:
-            return ""
-        first, last = selection.days
-        days = f"time BETWEEN '{first} 00:00:00+00' AND '{last} 23:59:59.999999+00'"
-        return f"WITH span AS NOT MATERIALIZED (FROM {self._view} WHERE {days}) FROM ({self._report.finding})"
 
 
 def read_names(given: str | Sequence[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -22,6 +22,8 @@ _WILDCARD = re.compile(r"\\[*?\\]|.", re.DOTALL)
 _CLASS = re.compile("[1-5]xx", re.IGNORECASE)  # of HTTP statuses
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
+IN_REPORT = "in_report"  # in brackets, `in_report=NAME` stands for the `where` of that report
+
 Where = str | Iterable[str] | Mapping[str, object]
 
 
@@ -34,6 +36,8 @@ class Filter:
     value: str  # empty stands for absent
     is_empty_text: bool = False  # written "", which is a value
     among: tuple["Filter", ...] = ()  # the conditions before the last. With any, the operator is = or !=
+    sql: str = field(default="", compare=False)  # of IN_REPORT, once `as_stored` has looked it up
+    sql_columns: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def read(cls, text: str) -> "Filter":
@@ -67,6 +71,11 @@ class Filter:
     def columns(self) -> tuple[str, ...]:
         return tuple(part.column for part in self.parts)
 
+    @property
+    def tested(self) -> list[str]:
+        """The columns that it reads."""
+        return [column for part in self.parts for column in (part.sql_columns if part.sql else [part.column])]
+
     def __str__(self) -> str:
         if not self.among:
             return self._written()
@@ -95,9 +104,9 @@ def conditions(filters: Iterable[Filter], types: Mapping[str, str], timezone: st
     """SQL conditions that must all hold; `values` gets what they bind. Several `=`, or `*=`, on a column mean any."""
     groups: dict[object, list[str]] = defaultdict(list)
     for item in filters:
-        for column in (column for column in item.columns if column not in types):
+        for column in (column for column in item.tested if column not in types):
             raise unknown("column", column, types)
-        sql = " AND ".join(_condition(part, types[part.column], timezone, values) for part in item.parts)
+        sql = " AND ".join(part.sql or _condition(part, types[part.column], timezone, values) for part in item.parts)
         if item.among:
             sql = f"({sql}) IS {'NOT ' * (item.operator == '!=')}TRUE"
         groups[(item.columns, item.operator) if item.operator in ("=", "*=") else item].append(sql)

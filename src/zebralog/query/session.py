@@ -35,6 +35,7 @@ from zebralog.store.scrapers import Scrapers
 from zebralog.store.storage import Storage
 from zebralog.store.tables import EPOCH, DataFile, Table
 
+SCANNED = "bots.has_scanned"  # a variable of the datasets that have rules
 _MOST_REMEMBERED = 200
 _MS = timedelta(milliseconds=1)
 
@@ -216,9 +217,11 @@ class Session:
         defined = dict(self.folder.rules().columns) if dataset.has_rules else {}
         columns = dataset.table_columns | defined | dict.fromkeys(dataset.extra_columns, "string") | table.columns()
         facts = {name: kind for name, kind in columns.items() if name not in REJECT_COLUMNS}
-        scrapers = Scrapers(self.folder, self.settings).spans() if dataset.has_rules and files else []
+        scans = Scrapers(self.folder, self.settings)
+        scrapers = scans.spans() if dataset.has_rules and files else []
         lookups = self.folder.lookups(dataset.lookups) | self._tried
         variables = own_variables(dataset, self.settings, self.folder.crawler_ranges)
+        variables |= {SCANNED: scans.has_scanned()} if dataset.has_rules else {}
         return Contents(table.storage, table.url, rows, facts, lookups, json.dumps(scrapers), variables)
 
     def _define_stored(self, dataset: Dataset) -> str:

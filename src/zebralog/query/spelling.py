@@ -6,17 +6,21 @@ from dataclasses import replace
 from datetime import date
 
 from zebralog.core.declaration import Dataset, Dimension
-from zebralog.core.errors import UsageError, suggest
+from zebralog.core.errors import UsageError, suggest, unknown
 from zebralog.core.sqltext import identifier
 from zebralog.query.answer import query_faults
-from zebralog.query.filters import Filter, conditions
+from zebralog.query.filters import IN_REPORT, Filter, conditions
+from zebralog.query.findings import as_found, finding_in
 from zebralog.query.session import Session
+from zebralog.query.trees import columns_in
 
 _MARKED = {("address", "country"): Dimension(holds="country"), ("url", "host"): Dimension(holds="domain")}
 
 
-def as_stored(filters: Iterable[Filter], session: Session, dataset: Dataset) -> tuple[Filter, ...]:
-    """A name that several codes have stands for them all."""
+def as_stored(
+    filters: Iterable[Filter], session: Session, dataset: Dataset, days: tuple[date, date] = (date.min, date.max)
+) -> tuple[Filter, ...]:
+    """A name that several codes have stands for them all. `days` are the selection's."""
     marked = {
         f"{key}_{part}": each
         for key, mark in dataset.enrich.items()
@@ -26,7 +30,10 @@ def as_stored(filters: Iterable[Filter], session: Session, dataset: Dataset) -> 
     declared, found = marked | dataset.dimensions, list[Filter]()
     for item in filters:
         dimension = declared.get(item.column, Dimension())
-        if not item.value or item.among or item.operator not in ("=", "!=", "*=", "!*="):
+        if item.among:
+            among = (_of_report(p, session, dataset, days) if p.column == IN_REPORT else p for p in item.among)
+            found.append(replace(item, among=tuple(among)))
+        elif not item.value or item.operator not in ("=", "!=", "*=", "!*="):
             found.append(item)
         elif dimension.holds == "domain":
             found.append(replace(item, value=item.value.lower()))
@@ -35,6 +42,18 @@ def as_stored(filters: Iterable[Filter], session: Session, dataset: Dataset) -> 
         else:
             found += _codes(item, dimension, session, dataset) if dimension.names else [item]
     return tuple(dict.fromkeys(found))
+
+
+def _of_report(item: Filter, session: Session, dataset: Dataset, days: tuple[date, date]) -> Filter:
+    if item.operator != "=" or not (report := dataset.reports.get(item.value)):
+        raise unknown("report", item.value, dataset.reports)
+    where, view = report.where or "true", report.view or dataset.name
+    columns = tuple(sorted(columns_in([where], session.columns_of(f"FROM {view}"))))
+    if report.finding:
+        with query_faults():
+            found = as_found(finding_in(report.finding, view, days), session, dataset, days)
+        where = where.replace("FROM found", found)
+    return replace(item, sql=f"({where})", sql_columns=columns)
 
 
 def _country(text: str) -> str:

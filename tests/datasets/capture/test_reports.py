@@ -62,7 +62,7 @@ def test_other_rules_get_their_own_lists(store, write, tmp_path):
     store.rules.save(rules, "test")
     store.load(write([captured("10.1.0.1", 0, "log")]))
     assert store.report("capture", "overview").to_dicts() == [
-        {"requests": 1, "clients": 1, "sessions": 0, "crawler_share": 0}
+        {"requests": 1, "clients": 1, "sessions": 0, "crawler_share": None}
     ]
     layout = layout_of(store.datasets["capture"].with_rules(store.folder.rules().columns))
     assert list(layout.panels) == ["clients", "paths", "rules", "shoe", "by-routes"]

@@ -47,7 +47,7 @@ class CodedGrouping:
         for item in on_texts:
             self._text_filters[self._source_of(item.column)].append(item)
         self._scope = replace(scope, filters=[item for item in scope.filters if item not in on_texts])
-        self._tested = {column for item in self._scope.filters for column in item.columns}
+        self._tested = {column for item in self._scope.filters for column in item.tested}
         self._tested |= self._columns_in([scope.where or "true"])
         self._copies = [copy for copy in copies if self._has_all(copy)]
         self._tail = uncopied(files, self._copies)
