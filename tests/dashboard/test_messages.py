@@ -44,12 +44,34 @@ def test_each_message_gets_its_own_wording_with_all_its_values_and_no_option():
             "shop is not watched: /a b/shop.toml: there is no key 'x'\n  fix: take it out",
             "shop 未受监测：/a b/shop.toml：没有名为 'x' 的键\n  解决办法：请删除它",
         ),
+        ("see that the database is running there", "请确认数据库正在该地址运行"),
+        (
+            "see that the database is running there; if it is only slow, add ?read_timeout=SECONDS",
+            "请确认数据库正在该地址运行；如果只是较慢，请加上 ?read_timeout=秒数",
+        ),
+        (
+            "has no Zebra, and this is 1.0, so this machine loads alone",
+            "没有安装 Zebra，而本机是 1.0，因此由本机单独导入",
+        ),
         ("Something that {no} pattern fits", "Something that {no} pattern fits"),
         (Translated("Cats and dogs"), "Cats and dogs"),
     ],
 )
 def test_messages_within_messages(message, chinese):
     assert (ENGLISH(message), CHINESE(message)) == (message, chinese)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "go on with that one, or give --source LABEL to load it from its start, as another table",
+        "give --time-format '%d/%m/%y' or --time-format '%m/%d/%y' or --time-format '%y/%m/%d'",
+        "give --timezone America/Chicago or --timezone Asia/Shanghai",
+    ],
+)
+def test_a_remedy_that_is_made_of_parts_names_no_option(message):
+    assert "--" not in ENGLISH(message) + CHINESE(message)
+    assert " or " not in CHINESE(message)
 
 
 def test_a_message_of_any_length_and_depth_is_shown():

@@ -14,16 +14,17 @@ _SOURCE = Path(zebralog.__file__).parent
 _SERVING = re.compile(
     r"(core|query|analysis|dashboard|server|bots|datasets/rules)/|store/(folder|tables)\.py"
     r"|datasets/(\w+|\w+/settings|capture/(selectors|json_paths))\.py"
-    r"|ingest/(detection|dedup/|sources/(files|inputs|objects|polling|records|watching|kafka))"
-    r"|io/(compression|inputs|lines)|datasets/(web/refusals|xdr/formats)"
+    r"|ingest/(declaring|detection|dedup/|distributed/|sources/)|io/|formats/(log_format|numbers|records/)"
+    r"|datasets/(generic/|web/(formats|refusals)|xdr/(formats|layout))"
 )
 _ONLY_FOR_COMMANDS = re.compile(
     r"query/(distributed|partials|frames|choices)|server/listening|datasets/(editing|rules/(files|analyzerule))"
+    r"|ingest/sources/servers|io/(download|s3/(filesystem|versions))"
 )
 _PARSING = re.compile(r"(datasets|formats/records)/|ingest/(blocks|sources/(records|database/passes))")
-_TAKES_MESSAGES = re.compile(r"(\w*Error|HTTPException|RuleError\.at|remedy_for|notes\.append)$")
+_TAKES_MESSAGES = re.compile(r"(\w*Error|HTTPException|RuleError\.at|remedy_for|failure|type\(error\)|notes\.append)$")
 _HOLDS_MESSAGES = re.compile(r"(\w+\.)?(cause|remedy|notes)$")
-_GIVES_MESSAGES = re.compile(r"suggest|_caveats|(_record)?_faults")
+_GIVES_MESSAGES = re.compile(r"suggest|why_unread|_caveats|(_record)?_faults")
 _HOLDS_REASONS = re.compile(r"faults?|reasons?|misfit|IN_HEX")
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from zebralog.alerts.status import history_records, rule_records, undelivered_records
+from zebralog.analysis.incidents.finding import FIRST_DAYS
 from zebralog.dashboard.incidents import RECENT, RecentIncidents, views_of_incident
 from zebralog.server.site import Requested, SiteRequest
 
@@ -16,12 +17,8 @@ router = APIRouter(include_in_schema=False)
 
 
 def incidents_for(request: SiteRequest) -> tuple[RecentIncidents | None, bool]:
-    """The latest found, and whether they are current. A first screen starts no search, which would slow it."""
-    lookout, snapshot = request.site.lookout, request.snapshot
-    is_current, recent = lookout.is_current(snapshot), lookout.latest(snapshot)
-    if not request.is_hurried:
-        lookout.refresh(snapshot)
-    return recent, is_current and recent is not None
+    """A first screen starts no search, which would slow it."""
+    return request.site.lookout.look(request.snapshot, may_search=not request.is_hurried)
 
 
 def ask_again(response: Response, seconds: float) -> Response:
@@ -44,7 +41,7 @@ def listed(request: Requested, page: Annotated[int, Query(ge=1)] = 1) -> Respons
     folder, settings = request.snapshot.folder, request.snapshot.settings
     episodes = history_records(folder, settings, datetime.now(UTC) - RECENT)
     ended = sorted((each for each in episodes if not each["ongoing"]), key=lambda each: each["start"], reverse=True)
-    return _part(request, "incident-list", ended=ended, page_number=page, shown=_SHOWN)
+    return _part(request, "incident-list", ended=ended, page_number=page, shown=_SHOWN, first_days=FIRST_DAYS)
 
 
 def _part(request: SiteRequest, template: str, **context: Any) -> Response:

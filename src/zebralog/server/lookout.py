@@ -21,8 +21,13 @@ class Lookout:
         self._rows = rows
         return self._found.latest
 
-    def is_current(self, snapshot: Snapshot) -> bool:
-        return self._found.basis == _basis(snapshot)
+    def look(self, snapshot: Snapshot, *, may_search: bool) -> tuple[RecentIncidents | None, bool]:
+        """The latest, and whether they are current."""
+        basis = _basis(snapshot)
+        is_current, recent = self._found.basis == basis, self.latest(snapshot)
+        if may_search:
+            self._found.refresh(snapshot, basis)
+        return recent, is_current and recent is not None
 
     def refresh(self, snapshot: Snapshot) -> Thread | None:
         return self._found.refresh(snapshot, _basis(snapshot))

@@ -246,8 +246,9 @@ class TablePass(ExitStack):
         try:
             self._intake.study([lines])
         except UnknownFormatError as error:
-            remedy = f"if the column {self.layout.read['line']} holds no log lines, map the columns in zebra.toml; "
-            raise UnknownFormatError(error.cause, f"{remedy}{error.remedy}", self._place) from None
+            column = self.layout.read["line"]
+            remedy = f"if the column {column} holds no log lines, map the columns in zebra.toml; {error.remedy}"
+            raise UnknownFormatError(error.cause, remedy, self._place) from None
 
     def _check(self) -> None:
         cursor = self.layout.cursor
