@@ -11,6 +11,7 @@ from support.traffic import hour, load_payments, payments
 
 from zebralog.alerts.checking import Check
 from zebralog.dashboard import places
+from zebralog.dashboard.drawing import Shade
 from zebralog.query.snapshot import Snapshots
 from zebralog.server import lookout
 
@@ -88,6 +89,25 @@ def test_the_usual_range_goes_by_days_of_the_same_kind_and_waits_for_the_second_
         assert labels(16)[0] == "2025-03-16 00:00  100"  # one Saturday is too few
         causes = client.get("/pay/causes?since=2025-03-16&until=2025-03-16T02:00").text
         assert "Possible cause, not sure" in causes
+
+
+@pytest.mark.parametrize(("days_with_incidents", "usual"), [([1], "8 to 8"), ([1, 2, 3], "8 to 400")])
+def test_a_short_incident_is_not_usual_unless_most_days_have_one(store, monkeypatch, days_with_incidents, usual):
+    lines = [line for day in range(9) for line in payments(24 * day, 24 * day + 2, 200 if day == 1 else 4)]
+    load_payments(in_utc(store), lines)
+    shades = [Shade((hour(24 * day), hour(24 * day + 2)), "", "") for day in days_with_incidents]
+    recent = SimpleNamespace(shades=lambda page: shades, searched={})
+    monkeypatch.setattr("zebralog.server.charts.incidents_for", lambda request: (recent, True))
+    with client_of(store) as client:
+        labels = part(client, "/pay/chart?since=2025-02-20&until=2025-03-19").xpath("//rect/@data-label")
+        assert [each.partition("Usually ")[2] for each in labels if each.startswith("2025-03-17")] == [usual]
+
+
+def test_the_chart_of_a_change_ends_with_the_data(store):
+    load_payments(in_utc(store), payments(0, 72, 4))
+    with client_of(store) as client:
+        (chart,) = part(client, "/pay/causes?since=2025-03-12").xpath("//*[@id='chart-change']/@data-src")
+        assert "since=2025-03-10&until=2025-03-13" in chart
 
 
 def test_the_hour_that_a_clock_repeats_has_its_own_links(store):

@@ -48,20 +48,21 @@ def answer_why(page: Page) -> WhyAnswer | None:
     assert since
     assert until
     causes = [
-        ToldCause(record["sentence"], record["sure"], views_of(found, cause, (since, until)))
+        ToldCause(record["sentence"], record["sure"], views_of(found, cause, (since, until), page.extent))
         for cause, record in zip(found.answers, wording.records(), strict=True)
     ]
-    around = _within(replace(page.view, measure=measure), _widened((since, until)), found.timezone)
+    around = _within(replace(page.view, measure=measure), _widened((since, until), page.extent), found.timezone)
     return WhyAnswer(measure, wording.summary(), causes, (since, until), around)
 
 
-def views_of(found: Explanation, cause: Cause, span: Span) -> CauseViews:
+def views_of(found: Explanation, cause: Cause, span: Span, extent: Span | None = None) -> CauseViews:
     """A slice that is gone has its rows in the nearest baseline."""
     is_own = found.measure in found.dataset.measures_of(found.dataset.name)
     is_filtered = not cause.filters or (is_own and len(cause.filters) <= MOST_FILTERS)
     view = View(found.dataset, filters=tuple(cause.filters) * is_filtered, measure=found.measure * is_own)
     rows = found.baselines[0] if cause.kind == "gone" and found.baselines else span
-    return CauseViews(_within(view, _widened(span), found.timezone), _within(view, rows, found.timezone), is_filtered)
+    around = _widened(span, extent)
+    return CauseViews(_within(view, around, found.timezone), _within(view, rows, found.timezone), is_filtered)
 
 
 def _explicable(page: Page) -> str:
@@ -73,10 +74,14 @@ def _explicable(page: Page) -> str:
     return name
 
 
-def _widened(span: Span) -> Span:
-    """To whole hours."""
+def _widened(span: Span, extent: Span | None) -> Span:
+    """To whole hours, and not beyond the `extent` of the data."""
     margin = max(2 * (span[1] - span[0]), _LEAST_MARGIN)
-    since, until = (time.replace(minute=0, second=0, microsecond=0) for time in (span[0] - margin, span[1] + margin))
+    since, until = span[0] - margin, span[1] + margin
+    if extent:
+        since = max(since, min(span[0], extent[0]))
+        until = min(until, max(span[1], extent[1]) + timedelta(hours=1))
+    since, until = (time.replace(minute=0, second=0, microsecond=0) for time in (since, until))
     return since, until
 
 

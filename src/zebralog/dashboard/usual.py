@@ -22,7 +22,7 @@ class UsualRanges:
         self._values = {each.start: each.value for each in periods if each.is_whole}
         is_level = not page.measures[name].additive and page.measures[name].unit not in ("count", "bytes")
         fit = [each for each in periods if each.is_whole or is_level] if page.period not in ("week", "month") else []
-        earlier = {each.start: [*self._alike(each)] for each in fit}
+        earlier = {each.start: self._calmest([*self._alike(each)]) for each in fit}
         self._earlier = {start: spans for start, spans in earlier.items() if len(spans) >= _LEAST_DAYS}
         self.unread = _joined(span for spans in self._earlier.values() for span in spans if span[0] not in self._values)
 
@@ -41,15 +41,23 @@ class UsualRanges:
         return ranges
 
     def _alike(self, period: PeriodValue) -> Iterator[Span]:
-        """Only on days that were loaded. An incident spoils a period if it takes a good part of it."""
+        """Only on days that were loaded."""
         page, local = self._page, period.start.astimezone(self._page.zone)
         for back in days_back_alike(local.weekday()):
             start, end = (time.astimezone(UTC) for time in page.bucket(local - timedelta(days=back)))
             is_held = page.extent and covers(page.extent, start, end)
-            overlaps = (min(end, until) - max(start, since) for since, until in self._incidents)
-            is_spoiled = any(each > (end - start) / 4 for each in overlaps)
-            if is_held and not is_spoiled and f"{start:%F}" in page.session.days[page.dataset.name]:
+            if is_held and f"{start:%F}" in page.session.days[page.dataset.name]:
                 yield start, end
+
+    def _calmest(self, spans: Sequence[Span]) -> list[Span]:
+        """Those with no incident. If they are too few, also those of which an incident took only a small part."""
+
+        def share(start: datetime, end: datetime) -> float:
+            overlaps = (min(end, until) - max(start, since) for since, until in self._incidents)
+            return max(overlaps, default=timedelta()) / (end - start)
+
+        calm = [span for span in spans if share(*span) <= 0]
+        return calm if len(calm) >= _LEAST_DAYS else [span for span in spans if share(*span) <= 1 / 4]
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:
