@@ -128,6 +128,20 @@ def test_an_error_in_sql_marks_its_place(reader, url, sql, line, marked, said):
     assert said in page.inner_text(".error")
 
 
+def test_no_label_or_note_is_cut_off_and_a_phone_reaches_every_column(reader, url):
+    def cut_off(selector):
+        is_cut = "(each) => each.scrollWidth > each.clientWidth || each.scrollHeight > each.clientHeight"
+        return reader.page.locator(selector).evaluate_all(f"(all) => all.filter({is_cut}).length")
+
+    reader.open(f"{url}/xdr?tab=preferences")
+    assert cut_off("#panel-cell-list .text") == 0
+    reader.page.set_viewport_size({"width": 390, "height": 2000})
+    reader.open(f"{url}/xdr?tab=cells")
+    expect(reader.page.locator(".calm")).to_contain_text("Checked at")
+    assert cut_off(".calm > span, .card h2") == 0
+    expect(reader.page.locator("#panel-cells [data-measure=response_delay_ms]").first).to_be_visible()
+
+
 @pytest.mark.parametrize("path", ["/xdr?tab=cells", "/xdr/table/cells?measure=response_delay_ms"])
 def test_a_phone_shows_whole_names_their_ids_and_the_sorted_column(reader, url, path):
     reader.page.set_viewport_size({"width": 390, "height": 2000})
