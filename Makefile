@@ -20,10 +20,12 @@ REQUIRE_PYTHON = "$(PYTHON)" -c "import sys; sys.version_info >= (3, 11) or sys.
 	'Zebra needs Python 3.11 or newer, and this is %d.%d\n  fix: name a newer one, as in: make test PYTHON=python3.13'\
 	% sys.version_info[:2])"
 
-.PHONY: help test wheel demo docs bench constraints
+.PHONY: help test quick exhaustive wheel demo docs bench constraints
 
 help:
 	@echo make test: lint, check types and imports, and run the tests
+	@echo make quick: run the tests that need no server and little time
+	@echo make exhaustive: run the further seeds and combinations of the tests
 	@echo make wheel: on Linux, build an sdist and a wheel for PyPI in dist, and try the wheel
 	@echo make demo: make up two weeks of logs, load them and serve the dashboard
 	@echo make docs: write the reference pages from the code
@@ -36,7 +38,13 @@ test: $(READY)
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 	"$(BIN)/python" -m compileall -q src
-	"$(BIN)/pytest" -n auto --dist loadfile
+	"$(BIN)/pytest" -n auto --dist loadfile -m "not exhaustive"
+
+quick: $(READY)
+	"$(BIN)/pytest" -n auto --dist loadfile -m "not slow and not exhaustive"
+
+exhaustive: $(READY)
+	"$(BIN)/pytest" -n auto --dist loadfile -m exhaustive
 
 # The wheel is built from the sdist. auditwheel gives it the manylinux tag that its kernel is fit for.
 wheel:
