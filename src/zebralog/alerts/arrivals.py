@@ -97,7 +97,7 @@ def is_catching_up(folder: Folder) -> bool:
     with suppress(OSError):
         if time.time() - Path(f"{folder.ledger_file}-wal").stat().st_mtime < _STALLED_SECONDS:
             try:
-                with FileLock(folder.path / "writer.lock", _ROUND_SECONDS, FILE):
+                with FileLock(folder.writer_lock, _ROUND_SECONDS, FILE):
                     return False
             except Timeout:
                 return True

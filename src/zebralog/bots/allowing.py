@@ -11,8 +11,7 @@ from zebralog.store.scrapers import Scrapers
 def allow(folder: Folder, address: str, undo: bool) -> bool:
     """Returns whether that changed anything."""
     spelled = spelling(address)
-    if not folder.exists():  # a slip in --store must not look like a lifted block
-        raise ZebraError("there is no store here", "name one with --store", str(folder.path))
+    folder.require()  # a slip in --store must not look like a lifted block
     scrapers = Scrapers(folder, folder.settings())
     has_changed = scrapers.set_allowed(spelled, not undo)
     if undo:

@@ -9,7 +9,7 @@ from ipaddress import ip_address, ip_network
 
 from zebralog.bots.listing import COLUMNS, Listed, read_list
 from zebralog.bots.sparing import Network, Spared
-from zebralog.core.errors import UsageError, ZebraError, unknown
+from zebralog.core.errors import UsageError, unknown
 from zebralog.core.settings import Settings
 from zebralog.io.row_text import write_csv
 from zebralog.store.folder import Folder
@@ -47,8 +47,7 @@ class BlockList:
 def block_list(folder: Folder, settings: Settings, format: str, at: datetime, networks: bool) -> BlockList:
     if format.lower() not in _WRITERS:
         raise unknown("block list format", format, _WRITERS)
-    if not folder.exists():  # an empty list would lift every block
-        raise ZebraError("there is no store here", "name one with --store", str(folder.path))
+    folder.require()  # an empty list would lift every block
     if settings.anonymize:
         raise UsageError("this store keeps only networks, so it has no addresses to block", place="anonymize")
     listed = blockable(read_list(folder, settings, at), folder)

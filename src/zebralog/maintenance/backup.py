@@ -21,8 +21,7 @@ from zebralog.store.writer import writing
 
 def back_up(folder: Folder, to: Path, on_wait: Callable[[], None]) -> int:
     """Returns the copy's size. It gets its name only when it is whole."""
-    if not folder.exists():
-        raise ZebraError("there is no store here", "name one with --store", str(folder.path))
+    folder.require()
     if to.is_relative_to(folder.path):
         raise UsageError("a backup cannot lie inside the store", "name a folder outside it", str(to))
     try:
@@ -61,7 +60,7 @@ def _copy(folder: Folder, copy: Path, on_wait: Callable[[], None]) -> None:
             _fetch(folder, path, copy)
         for path in early - current:
             (copy / path).unlink()
-        for log in (f"tables/{table}/_delta_log" for table in _tables(folder)):
+        for log in (f"tables/{table}/_delta_log" for table in folder.storage.table_names()):
             for name in folder.storage.names(log):
                 _fetch(folder, Path(log, name), copy)
         for file in filter(Path.exists, [folder.state_file, folder.ledger_file, folder.alerts_file]):
@@ -80,11 +79,7 @@ def _copy(folder: Folder, copy: Path, on_wait: Callable[[], None]) -> None:
 
 
 def _data_files(folder: Folder) -> set[Path]:
-    return {Path(file.place) for table in _tables(folder) for file in Table(folder.storage, table).files()}
-
-
-def _tables(folder: Folder) -> list[str]:
-    return [name for name in folder.storage.names("tables") if name.isidentifier()]
+    return {Path(file.place) for table in folder.storage.table_names() for file in Table(folder.storage, table).files()}
 
 
 def _fetch(folder: Folder, path: Path, copy: Path) -> None:

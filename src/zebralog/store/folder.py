@@ -53,6 +53,7 @@ class Folder:
         self.state_file = path / "state.db"
         self.ledger_file = path / "ledger.db"
         self.alerts_file = path / "alerts.db"
+        self.writer_lock = path / "writer.lock"
         self.key_file = path / "masking.key"
         self.settings_file = path / "zebra.toml"
         self.first_timezone: str | None = None  # for a store that is yet to be made, in place of the machine's
@@ -73,6 +74,11 @@ class Folder:
     def exists(self) -> bool:
         """Whether a store was made here. One of a newer format is refused before anything is written."""
         return self._version() > 0
+
+    def require(self) -> None:
+        """For work that makes no sense on a new store."""
+        if not self.exists():
+            raise ZebraError("there is no store here", "name one with --store", str(self.path))
 
     def _version(self) -> int:
         with self.faults():
@@ -148,7 +154,7 @@ class Folder:
         return any(_KAFKA_SECRET.search(name) and "${" not in value for name, value in settings.kafka.items())
 
     def settings(self) -> Settings:
-        zone = self._meta("timezone") if self.exists() else _machine_timezone()
+        zone = self.meta("timezone") if self.exists() else _machine_timezone()
         try:
             return Settings.read(self.settings_file, zone)
         except PermissionError:
@@ -162,7 +168,7 @@ class Folder:
         if not self.exists():
             return secrets.token_bytes(32)
         try:
-            key = bytes.fromhex(self._meta("masking_key") or self.key_file.read_text("ascii"))
+            key = bytes.fromhex(self.meta("masking_key") or self.key_file.read_text("ascii"))
         except PermissionError:
             raise ZebraError(
                 "only the store's owner may read its key", "run this command as that user", str(self.key_file)
@@ -175,37 +181,37 @@ class Folder:
 
     def dropped_before(self) -> date:
         """The first day that no retention has ever reached."""
-        with self.state() as db:
-            found = db.execute("SELECT value FROM meta WHERE key = 'dropped_before'").fetchone()
-        return date.fromisoformat(found[0]) if found else date.min
+        day = self.meta("dropped_before")
+        return date.fromisoformat(day) if day else date.min
 
     def note_dropped_before(self, day: date) -> None:
         if day > self.dropped_before():
-            with self.state() as db:
-                db.execute("INSERT OR REPLACE INTO meta VALUES ('dropped_before', ?)", [str(day)])
+            self.set_meta("dropped_before", str(day))
 
     def has_anonymized(self) -> bool:
         """Whether any load has cut addresses."""
-        with self.state() as db:
-            return bool(db.execute("SELECT 1 FROM meta WHERE key = 'anonymized'").fetchone())
+        return bool(self.meta("anonymized"))
 
     def note_anonymized(self) -> None:
         if not self.has_anonymized():
-            with self.state() as db:
-                db.execute("INSERT OR IGNORE INTO meta VALUES ('anonymized', 'true')")
+            self.set_meta("anonymized", "true")
 
     def crawler_ranges(self) -> str:
         """What `zebra update` has fetched, as JSON."""
-        return (self.exists() and self._meta("crawler_ranges")) or "{}"
+        return (self.exists() and self.meta("crawler_ranges")) or "{}"
 
     def set_crawler_ranges(self, ranges: str) -> None:
         self.create()
-        with self.state() as db:
-            db.execute("INSERT OR REPLACE INTO meta VALUES ('crawler_ranges', ?)", [ranges])
+        self.set_meta("crawler_ranges", ranges)
 
-    def _meta(self, key: str) -> str:
+    def meta(self, key: str) -> str:
+        """A value kept in `state.db`, or an empty text. The store must exist."""
         with self.state() as db:
             return str(db.execute("SELECT coalesce(max(value), '') FROM meta WHERE key = ?", [key]).fetchone()[0])
+
+    def set_meta(self, key: str, value: str) -> None:
+        with self.state() as db:
+            db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, value])
 
     def stored_columns(self, table: str) -> dict[str, str]:
         from zebralog.store.tables import Table

@@ -14,6 +14,7 @@ import polars.selectors as cs
 from zebralog.core.model import ORIGIN_COLUMNS
 from zebralog.enrich.mentions import ADDRESS, ADDRESS_LIST, mentions
 from zebralog.store.folder import Folder
+from zebralog.store.sqlite import has_table
 
 # One row for each value that meets a condition. `reading` is JSON: a row's columns, or a length for `mentions`.
 _TABLE = """
@@ -65,7 +66,7 @@ class Forgotten:
     def read(cls, folder: Folder, anonymizing: bool = False) -> Self | None:
         """None if nobody is."""
         with folder.state() as db:
-            if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'forgotten'").fetchone():
+            if not has_table(db, "forgotten"):
                 return None
             rows = db.execute("SELECT * FROM forgotten").fetchall()
         return cls(_key(folder), pl.DataFrame(rows, _COLUMNS, orient="row"), anonymizing)

@@ -11,6 +11,8 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
+from zebralog.store.sqlite import has_table
+
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS sources (
     id INTEGER PRIMARY KEY AUTOINCREMENT, label TEXT NOT NULL, name TEXT NOT NULL,
@@ -117,7 +119,7 @@ class Ledger:
 
     def prepare_to_write(self) -> None:
         self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
-        is_format_1 = self.db.execute("SELECT 1 FROM sqlite_master WHERE name = 'prints'").fetchone()
+        is_format_1 = has_table(self.db, "prints")
         schema = _FROM_FORMAT_1.format(schema=_SCHEMA) if is_format_1 else _SCHEMA
         self.db.executescript(f"BEGIN IMMEDIATE; {schema} COMMIT")
 
@@ -178,7 +180,7 @@ class Ledger:
 
     def spans(self, table: str, since: float) -> list[tuple[str, int, int]]:
         """The label and the first and last seconds of each file that has fed a table since then."""
-        if not self.db.execute("SELECT 1 FROM sqlite_master WHERE name = 'source_tables'").fetchone():  # format 1
+        if not has_table(self.db, "source_tables"):  # format 1
             return []
         sql = """SELECT label, first_second, last_second FROM sources JOIN source_tables ON source = id
                  WHERE source_tables.name = ? AND last_second >= ?"""
@@ -186,7 +188,7 @@ class Ledger:
 
     def fed_tables(self) -> dict[str, int]:
         """With the number of their sources."""
-        if not self.db.execute("SELECT 1 FROM sqlite_master WHERE name = 'source_tables'").fetchone():  # format 1
+        if not has_table(self.db, "source_tables"):  # format 1
             return dict(self.db.execute("SELECT dataset, count(*) FROM sources GROUP BY dataset"))
         return dict(self.db.execute("SELECT name, count(*) FROM source_tables GROUP BY name"))
 
@@ -246,7 +248,7 @@ class Ledger:
 
     def failures(self) -> list[Failure]:
         """The latest first."""
-        if not self.db.execute("SELECT 1 FROM sqlite_master WHERE name = 'failures'").fetchone():  # format 1
+        if not has_table(self.db, "failures"):  # format 1
             return []
         return [Failure(*row[1:]) for row in self.db.execute("SELECT * FROM failures ORDER BY id DESC")]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import secrets
-import sqlite3
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -32,7 +31,9 @@ class Home(Protocol):
 
     def exists(self) -> bool: ...
     def settings(self) -> Settings: ...
-    def state(self) -> AbstractContextManager[sqlite3.Connection]: ...
+    def meta(self, key: str) -> str: ...
+
+    def set_meta(self, key: str, value: str) -> None: ...
     def faults(self) -> AbstractContextManager[None]: ...
 
 
@@ -63,21 +64,21 @@ def claim_storage(folder: Home, storage: Storage) -> None:
         assert isinstance(storage, S3Storage)
         if not _is_claimed(folder, storage):
             if not _noted(folder, "id"):
-                _note(folder, "id", secrets.token_hex(16))
+                folder.set_meta("id", secrets.token_hex(16))
             storage.write_new(OWNER_FILE, json.dumps(_identity(folder)).encode())
             _is_claimed(folder, storage)  # without conditional puts, another store may have won
         elif not _noted(folder, "owns_by_inode"):  # the claim may be of format 1, which had none
             storage.write(OWNER_FILE, json.dumps(_identity(folder)).encode())
         if not _noted(folder, "owns_by_inode"):
-            _note(folder, "owns_by_inode", "true")
+            folder.set_meta("owns_by_inode", "true")
     if place != _noted(folder, "tables"):
-        _note(folder, "tables", place)
+        folder.set_meta("tables", place)
 
 
 def detach(copy: Home) -> None:
     """A backup has the tables in its own folder, wherever the original's are."""
-    _note(copy, "tables", _OWN_FOLDER)
-    _note(copy, "id", "")
+    copy.set_meta("tables", _OWN_FOLDER)
+    copy.set_meta("id", "")
 
 
 def _refuse_move(folder: Home, place: str) -> None:
@@ -124,12 +125,4 @@ def _has_loaded(folder: Home) -> bool:
 
 
 def _noted(folder: Home, key: str) -> str:
-    if not folder.exists():
-        return ""
-    with folder.state() as db:
-        return str(db.execute("SELECT coalesce(max(value), '') FROM meta WHERE key = ?", [key]).fetchone()[0])
-
-
-def _note(folder: Home, key: str, value: str) -> None:
-    with folder.state() as db:
-        db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, value])
+    return folder.meta(key) if folder.exists() else ""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from zebralog.store.folder import Folder
+from zebralog.store.sqlite import has_table
 
 _TABLE = "CREATE TABLE IF NOT EXISTS saved_views (name TEXT PRIMARY KEY, address TEXT NOT NULL)"
 
@@ -12,7 +13,7 @@ def saved_views(folder: Folder) -> dict[str, str]:
     if not folder.exists():
         return {}
     with folder.state() as db:
-        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'saved_views'").fetchone():
+        if not has_table(db, "saved_views"):
             return {}
         return dict(db.execute("SELECT name, address FROM saved_views ORDER BY name COLLATE NOCASE"))
 

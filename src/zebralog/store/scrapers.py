@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from zebralog.core.settings import Settings
 from zebralog.store.folder import Folder
+from zebralog.store.sqlite import has_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,20 +57,20 @@ class Scrapers:
         if not self._folder.exists():
             return False
         with self._folder.state() as db:
-            return _has_table(db)
+            return has_table(db, "scrapers")
 
     def found_since(self, ms: int) -> list[str]:
         """The addresses with a finding that rests on nothing earlier, whether they are spared or not."""
         with self._folder.state() as db:
             sql = "SELECT DISTINCT ip FROM scrapers WHERE basis_first_ms >= ?"
-            return [ip for (ip,) in db.execute(sql, [ms])] if _has_table(db) else []
+            return [ip for (ip,) in db.execute(sql, [ms])] if has_table(db, "scrapers") else []
 
     def next_change(self, after_ms: int) -> int | None:
         """When a finding next comes into force or expires."""
         with self._folder.state() as db:
             ends = "SELECT first_ms AS ms FROM scrapers UNION ALL SELECT last_ms + ? FROM scrapers"
             sql = f"SELECT min(ms) FROM ({ends}) WHERE ms > ?"
-            return db.execute(sql, [self._expiry_ms, after_ms]).fetchone()[0] if _has_table(db) else None
+            return db.execute(sql, [self._expiry_ms, after_ms]).fetchone()[0] if has_table(db, "scrapers") else None
 
     def allowed(self) -> list[str]:
         if not self._folder.exists():
@@ -108,7 +109,7 @@ class Scrapers:
         with self._folder.state() as db:
             in_force = "?2 IS NULL OR (first_ms <= ?2 AND ?2 < last_ms + ?3)"
             sql = f"SELECT {columns} FROM scrapers WHERE ip = coalesce(?1, ip) AND ({in_force}) ORDER BY ip, first_ms"
-            rows = db.execute(sql, [ip, at_ms, self._expiry_ms]).fetchall() if _has_table(db) else []
+            rows = db.execute(sql, [ip, at_ms, self._expiry_ms]).fetchall() if has_table(db, "scrapers") else []
         return [row for row in rows if self.may_be_listed(row[0])]
 
     def replace(
@@ -147,7 +148,7 @@ class Scrapers:
                 continue
             earlier = joined[-1]
             joined[-1] = replace(
-                max(earlier, finding, key=_gravity),
+                max(earlier, finding, key=_severity),
                 first_ms=earlier.first_ms,
                 last_ms=max(earlier.last_ms, finding.last_ms),
                 basis_first_ms=min(earlier.basis_first_ms, finding.basis_first_ms),
@@ -159,19 +160,15 @@ class Scrapers:
 def drop_findings_before(folder: Folder, day: date) -> None:
     """They hold addresses, which must not outlast their rows."""
     with folder.state() as db:
-        if _has_table(db):
+        if has_table(db, "scrapers"):
             db.execute("PRAGMA secure_delete = ON")
             db.execute("DELETE FROM scrapers WHERE date(last_ms / 1000, 'unixepoch') < ?", [str(day)])
 
 
-def _gravity(finding: Finding) -> tuple[int, ...]:
+def _severity(finding: Finding) -> tuple[int, ...]:
     """As a scan chooses the worst hour: the most points, then the longest, then the earliest."""
     hour = json.loads(finding.evidence)
     return sum(sign["points"] for sign in hour["signs"]), hour["last_ms"] - hour["first_ms"], -hour["first_ms"]
-
-
-def _has_table(db: sqlite3.Connection) -> bool:
-    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'scrapers'").fetchone())
 
 
 def _allowed(db: sqlite3.Connection) -> list[str]:

@@ -47,6 +47,9 @@ class Storage(ABC):
     def sync(self, paths: Iterable[str]) -> None:
         """Make what others wrote there survive a power cut."""
 
+    def table_names(self) -> list[str]:
+        return [name for name in self.names("tables") if name.isidentifier()]
+
     def share(self, folder: str) -> None:  # noqa: B027
         """Let the store's group read what others wrote right inside this folder."""
 

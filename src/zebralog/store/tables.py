@@ -144,9 +144,8 @@ class Table:
                     name for name in self.storage.names(log) if name.startswith(f"{self.version:020}.checkpoint")
                 ]
                 written.append("_last_checkpoint")
-        self.storage.sync(
-            [*(f"{log}/{name}" for name in written), log, f"tables/{self.name}", "tables"]
-        )  # delta-rs never does
+        # delta-rs never syncs what it writes.
+        self.storage.sync([*(f"{log}/{name}" for name in written), log, f"tables/{self.name}", "tables"])
 
     @contextmanager
     def _copy_of_log(self) -> Iterator["Table"]:
@@ -221,9 +220,8 @@ def drop_torn_log(storage: Storage, table: str, synced_version: int) -> None:
         if name.endswith(".json"):
             torn = torn or not _is_whole(storage.read(f"{log}/{name}"))
         if torn or not name.endswith(".json"):
-            storage.delete(
-                [f"{log}/_last_checkpoint", f"{log}/{name}"]
-            )  # the first is only a hint, and may name this file
+            # The first is only a hint, and may name this file.
+            storage.delete([f"{log}/_last_checkpoint", f"{log}/{name}"])
 
 
 def _is_whole(commit: bytes) -> bool:

@@ -46,7 +46,7 @@ class Writer:
         return self._columns.get(table) or self.table(table).columns()
 
     def table_names(self) -> list[str]:
-        return sorted({*(name for name in self.storage.names("tables") if name.isidentifier()), *self._columns})
+        return sorted({*self.storage.table_names(), *self._columns})
 
     def files(self, table: str) -> list[DataFile]:
         """The table's files as they will be once this batch commits."""
@@ -81,25 +81,25 @@ class Writer:
 
     def delete(self, sources: Sequence[int], line_numbers: Sequence[int] = ()) -> Counter[bool]:
         """Take out these sources' rows, or some lines'. Returns how many, by whether they were rejects."""
-        doomed = pl.col("source_id").is_in(sources)
+        unwanted = pl.col("source_id").is_in(sources)
         if line_numbers:
-            doomed &= pl.col("line_number").is_in(line_numbers)
+            unwanted &= pl.col("line_number").is_in(line_numbers)
         deleted: Counter[bool] = Counter()
         for file in [file for table in self.table_names() for file in self.files(table) if file.may_hold(sources)]:
-            deleted[file.day is None] += sum(self._take_out(file, doomed).values())
+            deleted[file.day is None] += sum(self._take_out(file, unwanted).values())
         return deleted
 
-    def erase(self, file: DataFile, doomed: pl.Expr) -> int:
+    def erase(self, file: DataFile, unwanted: pl.Expr) -> int:
         """Take out rows whose lines still count as loaded, so that they do not come back."""
-        counts = self._take_out(file, doomed)
+        counts = self._take_out(file, unwanted)
         self.ledger.count_dropped(counts)
         return sum(counts.values())
 
-    def _take_out(self, file: DataFile, doomed: pl.Expr) -> dict[int, int]:
+    def _take_out(self, file: DataFile, unwanted: pl.Expr) -> dict[int, int]:
         rows = self.scan(file)
-        counts = dict(rows.filter(doomed).group_by("source_id").len().collect().rows())
+        counts = dict(rows.filter(unwanted).group_by("source_id").len().collect().rows())
         if counts:
-            self.replace([file], rows.remove(doomed).collect() if sum(counts.values()) != file.rows else None)
+            self.replace([file], rows.remove(unwanted).collect() if sum(counts.values()) != file.rows else None)
         return counts
 
     def commit(self, *, changes_data: bool = True) -> None:
@@ -180,7 +180,7 @@ class Writer:
 def writing(folder: Folder, on_wait: Callable[[], None]) -> Iterator[Writer]:
     """Be the store's only writer. Whatever is not committed on leaving is dropped. `on_wait` is called repeatedly."""
     folder.create()
-    lock = FileLock(folder.path / "writer.lock", mode=FILE)
+    lock = FileLock(folder.writer_lock, mode=FILE)
     with folder.faults():
         held, patience = None, 0.0
         while not held:
