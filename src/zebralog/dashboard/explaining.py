@@ -70,7 +70,7 @@ def _explicable(page: Page) -> str:
     try:
         statistic_of(page.dataset, name)
     except UsageError:
-        return next((key for key, each in page.measures.items() if each.sql.strip() == "count(*)"), name)
+        return page.dataset.counting_measure or name
     return name
 
 

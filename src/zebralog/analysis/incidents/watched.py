@@ -47,8 +47,9 @@ def _of_roots(values: RowSum, count: RowSum) -> dict[str, str]:
 def watched_measures(dataset: Dataset) -> list[str]:
     """A store's own dataset also has its rows counted, so that silence is found."""
     names = [name for name, measure in dataset.measures.items() if measure.watch]
-    counts = [name for name, each in dataset.measures_of(dataset.name).items() if each.sql.strip() == "count(*)"]
-    return [*dict.fromkeys(counts[:1] + names)] if _is_own(dataset) else names
+    if _is_own(dataset) and (count := dataset.counting_measure):
+        return [*dict.fromkeys([count, *names])]
+    return names
 
 
 def watched_dimensions(dataset: Dataset) -> Sequence[str]:
