@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from zebralog.query.filters import Filter
+
 MOST_VALUES = 10_000  # that an episode names
 GATHERING_SECONDS = 900  # at least: values that fail this soon after one another are one fault
 _FLAPPING_SECONDS = 3600
@@ -18,11 +20,8 @@ def key_of(where: Mapping[str, object]) -> str:
 
 
 def texts_of(where: Mapping[str, object]) -> dict[str, str | None]:
-    """As DuckDB casts them."""
-    return {
-        column: None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-        for column, value in where.items()
-    }
+    """As a filter spells them, which is as DuckDB casts them."""
+    return {column: None if value is None else Filter.equal(column, value).value for column, value in where.items()}
 
 
 class Breach(NamedTuple):

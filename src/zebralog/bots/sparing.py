@@ -5,14 +5,13 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from zebralog.bots.listing import Listed
 from zebralog.bots.proxies import days_of, find_proxies
+from zebralog.core.reserved_networks import PRIVATE_IPV4, PRIVATE_IPV6
 from zebralog.core.settings import Settings
 from zebralog.store.folder import Folder
 
 Network = IPv4Network | IPv6Network
 
-# Not `is_private`, which counts the documentation ranges, and leaves out the carriers' shared one.
-_PRIVATE_IPV4 = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.168.0.0/16"
-_PRIVATE = [ip_network(text) for text in f"{_PRIVATE_IPV4} ::/127 fc00::/7 fe80::/10 fec0::/10".split()]
+_PRIVATE = [ip_network(text) for text in PRIVATE_IPV4 + PRIVATE_IPV6]
 _PRIVATE += [ip_network(f"::ffff:{n[0]}/{96 + n.prefixlen}") for n in _PRIVATE if n.version == 4]
 
 

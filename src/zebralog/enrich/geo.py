@@ -8,6 +8,7 @@ from threading import Lock
 import numpy as np
 import polars as pl
 
+from zebralog.core.reserved_networks import DOCUMENTATION, UNROUTED
 from zebralog.enrich.geo_files import damaged, describe, expanded, xdb_header
 from zebralog.enrich.geo_records import Place, mmdb_place, xdb_place
 from zebralog.enrich.memo import Memo
@@ -16,11 +17,6 @@ from zebralog.enrich.networks import Numbers
 _SCHEMA = pl.Schema(
     {"country": pl.String, "province": pl.String, "city": pl.String, "asn": pl.Int64, "network": pl.String}
 )
-_NOT_PUBLIC = (
-    "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24",
-    "192.0.2.0/24", "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24", "224.0.0.0/3",
-    "::/3", "2001:db8::/32", "4000::/2", "8000::/1",
-)  # fmt: skip
 _opening = Lock()
 
 
@@ -32,7 +28,7 @@ def places(addresses: pl.Series, databases: tuple[Path, ...]) -> pl.DataFrame:
     numbers = Numbers.of(addresses)
     public = np.zeros(len(addresses), dtype=bool)
     public[numbers.rows4] = public[numbers.rows6] = True
-    public &= ~numbers.within(_NOT_PUBLIC)
+    public &= ~numbers.within(UNROUTED + DOCUMENTATION)
     found, *others = (reader.find(addresses, numbers, pl.Series(public)) for reader in readers)
     for other in others:
         # A place comes whole from one file, so that no city is put in another file's country.

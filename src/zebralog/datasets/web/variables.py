@@ -5,15 +5,12 @@ from collections.abc import Iterable
 from datetime import date
 from functools import lru_cache
 
+from zebralog.core.reserved_networks import UNROUTED
 from zebralog.core.settings import Settings
 from zebralog.datasets.web.settings import WebSettings
 from zebralog.enrich.crawler_marks import category_patterns
 from zebralog.enrich.crawler_ranges import RANGE_LISTS, SURE_DAYS, remembered
 
-_PRIVATE = (
-    "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.0.0.0/24",
-    "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3", "::/3", "4000::/2", "8000::/1",
-)  # fmt: skip
 # Many sites stand behind it and log only its addresses.
 _CLOUDFLARE = (
     "103.21.244.0/22", "103.22.200.0/22", "103.31.4.0/22", "104.16.0.0/13", "104.24.0.0/14", "108.162.192.0/18",
@@ -31,7 +28,7 @@ def variables(settings: Settings, crawler_ranges: str) -> dict[str, object]:
     return {
         "web.categories": "".join(f"\n{category}" for category in patterns),
         "web.up_to_category": rf"(?im)\A(?:{'|'.join(skips)})",
-        "web.go_betweens": f"^{_pattern([*_PRIVATE, *_CLOUDFLARE, *proxies])}",
+        "web.go_betweens": f"^{_pattern([*UNROUTED, *_CLOUDFLARE, *proxies])}",
         **_published(crawler_ranges),
     }
 
