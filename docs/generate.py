@@ -10,7 +10,8 @@ from typing import Any, get_args
 from typer.main import get_command
 
 from zebralog.cli.commands import app_of
-from zebralog.core.settings import Section, Settings, dataset_sections
+from zebralog.core.sections import Section
+from zebralog.core.settings import Settings, dataset_sections
 
 COMMANDS = """\
 # Commands

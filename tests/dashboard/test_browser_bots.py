@@ -10,7 +10,7 @@ from support.senders import START, fast, person, spread
 
 from zebralog import Store
 from zebralog.bots.listing import CLAIM, WORDS
-from zebralog.core.settings import Bots
+from zebralog.core.bot_settings import Bots
 from zebralog.dashboard.language import Language
 from zebralog.datasets.rules.files import preset
 

@@ -11,7 +11,7 @@ from zebralog.alerts.windows import moment_at
 from zebralog.analysis.incidents.finding import find_incidents
 from zebralog.analysis.incidents.incident import Incident
 from zebralog.analysis.statistics import view_of
-from zebralog.core.settings import listed
+from zebralog.core.sections import listed
 from zebralog.query.builder import Selection
 from zebralog.query.session import Session
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from zebralog.core.settings import listed
+from zebralog.core.sections import listed
 
 SHARED_KEYS = ("notify", "language", "dashboard")  # these may stand under [alerts] or [digests] itself, for all
 

@@ -11,7 +11,7 @@ from filelock import Timeout
 
 from zebralog.alerts.receivers import Message, Receiver, receivers_in
 from zebralog.core.errors import ZebraError
-from zebralog.core.settings import read_toml
+from zebralog.core.sections import read_toml
 from zebralog.maintenance.jobs import FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, Log, PeriodicJob
 from zebralog.store.alerts import changing_alerts, lock, reading_alerts
 from zebralog.store.folder import Folder

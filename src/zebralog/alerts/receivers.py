@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
 from zebralog.core.errors import ZebraError
-from zebralog.core.settings import listed
+from zebralog.core.sections import listed
 
 if TYPE_CHECKING:
     from apprise import NotifyBase

@@ -11,7 +11,8 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from zebralog.alerts.keys import SHARED_KEYS, DashboardAddress, Urls
 from zebralog.alerts.receivers import Receiver
 from zebralog.core.errors import UsageError, ZebraError, suggest
-from zebralog.core.settings import Section, Settings, first_fault, listed
+from zebralog.core.sections import Section, Texts, first_fault, listed
+from zebralog.core.settings import Settings
 from zebralog.query.builder import read_names
 from zebralog.query.filters import Filter
 from zebralog.query.times import read_span
@@ -33,7 +34,6 @@ def _conditions(given: Any) -> Any:
 
 
 Seconds = Annotated[int, BeforeValidator(_seconds)]
-Texts = Annotated[list[str], BeforeValidator(listed)]
 
 
 class AlertKeys(Section):

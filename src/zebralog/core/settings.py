@@ -1,23 +1,22 @@
 """`zebra.toml`: the settings of a store."""
 
-import os
 import re
-import tomllib
 from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from importlib import import_module
-from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from zebralog.core.bot_settings import Bots
 from zebralog.core.declaration import Dataset
 from zebralog.core.errors import UsageError, ZebraError, suggest
+from zebralog.core.s3_settings import S3
+from zebralog.core.sections import Section, Texts, first_fault, listed, read_toml
 
-MOST_FILE_BYTES = 8 << 20
 TEMPLATE = """\
 # Zebra's settings for this store. docs/settings.md lists them all.
 
@@ -39,169 +38,6 @@ def time_zone(name: str) -> str:
     guess = suggest(name, known.values())
     raise UsageError(
         f"there is no time zone {name!r}", guess if guess.endswith("?") else "use a name such as Asia/Shanghai"
-    )
-
-
-def _share(value: Any) -> Any:
-    """80%, 80 and 0.8 are the same share."""
-    text = str(value).strip()
-    number = float(text.removesuffix("%"))
-    return number / 100 if text.endswith("%") or number > 1 else number
-
-
-def listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
-Network = Annotated[str, AfterValidator(lambda text: str(ip_network(text.strip(), strict=False)))]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.known_keys():
-                raise ValueError(f"there is no setting {key!r}; {suggest(key, cls.known_keys())}")
-        return given
-
-    @classmethod
-    def known_keys(cls) -> Collection[str]:
-        return cls.model_fields
-
-    def own_networks(self) -> list[str]:
-        """Those of the site itself, which are never scrapers."""
-        return []
-
-    def variables(self) -> dict[str, Any]:
-        """The plain settings, which a dataset's SQL reads with getvariable('dataset.name')."""
-        return {name: value for name, value in self if not isinstance(value, dict | Section)}
-
-    def changed(self, changes: Mapping[str, object]) -> Self:
-        now = self.model_dump()
-        # On a command line, a list is written with commas.
-        lists = {
-            k: v.split(",") if v else [] for k, v in changes.items() if isinstance(v, str) and type(now.get(k)) is list
-        }
-        try:
-            return self.model_validate(now | dict(changes) | lists)
-        except ValidationError as error:
-            raise UsageError(first_fault(error)) from None
-
-
-class Indicator(Section):
-    threshold: float = Field(ge=0, le=1e12, description="A figure above it counts; for shortest_gap, one below it.")
-    weight: int = Field(ge=0, le=10, description="Each point adds 5 to the score. 0 turns the indicator off.")
-
-
-# Threshold and weight. The first eight are counted over five minutes, and the rest over an hour.
-_INDICATORS = {
-    "network_requests": (2000, 1),
-    "requests": (600, 2),
-    "key_pages": (60, 4),
-    "agents": (10, 2),
-    "shortest_gap": (1, 1),
-    "short_gaps": (45, 3),
-    "routes": (45, 3),
-    "cookies": (50, 4),
-    "unexplained_pages": (50, 4),
-    "unexplained_routes": (80, 6),
-    "session_agents": (3, 6),
-    "throwaway_sessions": (50, 10),
-    "regular_timing": (80, 6),
-    "spread_pages": (60, 10),
-    "tireless_routes": (30, 10),
-    "failed_logins": (30, 10),
-    "missing_paths": (20, 10),
-    "vulnerable_paths": (4, 10),
-    "false_claims": (10, 10),
-}
-_SEARCH_ENGINES = {
-    "Googlebot": ["66.249.64.0/19", "2001:4860:4801::/48"],
-    "bingbot": ["157.55.39.0/24", "207.46.13.0/24", "40.77.167.0/24"],
-    **{name: [] for name in ("Baiduspider", "Sogou web spider", "YandexBot", "Applebot", "DuckDuckBot")},
-}
-
-
-def _over_usual_indicators(given: Any) -> Any:
-    if not isinstance(given, dict):
-        return given
-    merged: dict[str, Any] = {name: {"threshold": t, "weight": w} for name, (t, w) in _INDICATORS.items()}
-    for name, changes in given.items():
-        if name not in merged:
-            raise ValueError(f"there is no indicator {name!r}; {suggest(name, merged)}")
-        merged[name] = merged[name] | changes if isinstance(changes, dict) else changes
-    return merged
-
-
-def _over_usual_engines(given: dict[str, list[str]]) -> dict[str, list[str]]:
-    replaced = {name.lower() for name in given}
-    return {name: ranges for name, ranges in _SEARCH_ENGINES.items() if name.lower() not in replaced} | given
-
-
-def _whole_path(path: str) -> str:
-    if not Path(os.path.expanduser(path)).is_absolute() or "\0" in path:  # noqa: PTH111 (which raises for no such user)
-        raise ValueError("give the file's whole path, such as /etc/nginx/zebra/deny.conf")
-    return path
-
-
-def _arguments(given: Any) -> Any:
-    if isinstance(given, str):
-        raise ValueError('no shell runs it, so give a list of arguments, such as ["nginx", "-s", "reload"]')
-    return given
-
-
-class KeptList(Section):
-    to: Annotated[str, AfterValidator(_whole_path)] | None = Field(
-        default=None, description="A block list that is rewritten whenever it changes."
-    )
-    format: Literal["nginx", "ipset", "nftables", "csv"] = Field(default="nginx", description="As for --as.")
-    networks: bool = Field(default=False, description="As --networks.")
-    reload: Annotated[list[str], BeforeValidator(_arguments)] = Field(
-        default=[], description="A command and its arguments, run after each change."
-    )
-
-    @model_validator(mode="after")
-    def _refuse_reload_alone(self) -> Self:
-        if self.reload and not self.to:
-            raise ValueError("reload needs a file: give its path as to")
-        return self
-
-
-class Bots(Section):
-    follow: bool = Field(default=True, description="Scan new requests beside `serve` and `load --follow`.")
-    export: KeptList = Field(default_factory=KeptList)
-    min_score: int = Field(default=50, ge=1, le=100, description="An address with this score or more is listed.")
-    expire_minutes: int = Field(default=60, ge=1, le=10**7, description="How long after it was last seen.")
-    allow: Annotated[list[Network], BeforeValidator(listed)] = Field(default=[], description="These are never listed.")
-    block_anyway: Annotated[list[Network], BeforeValidator(listed)] = Field(
-        default=[], description="Private addresses and proxies that a block list may hold."
-    )
-    search_engines: Annotated[
-        dict[Annotated[str, Field(min_length=1)], list[Network]], AfterValidator(_over_usual_engines)
-    ] = Field(default=_SEARCH_ENGINES, description="The ranges of each, by the name in its agent.")
-    capture_key_pages: Annotated[list[str], BeforeValidator(listed)] = Field(
-        default=[], description="Conditions as in --where. By default, the captures that an extraction rule read."
-    )
-    web_key_pages: Annotated[list[str], BeforeValidator(listed)] = Field(
-        default=[], description="Conditions as in --where. By default, requests for pages that did not fail."
-    )
-    capture_route: Annotated[list[str], BeforeValidator(listed)] = Field(
-        default=[], description="The columns that make a route. By default, the rules' text and date fields."
-    )
-    web_route: Annotated[list[str], BeforeValidator(listed)] = Field(
-        default=[], description="The columns that make a route. By default, the URL."
-    )
-    web_failed_logins: Annotated[list[str], BeforeValidator(listed)] = Field(
-        default=[], description="Conditions as in --where. By default, refusals at the usual login paths."
-    )
-    short_gap_seconds: float = Field(default=3, gt=0, le=300, description="A gap below this is short.")
-    person_pages: int = Field(default=60, ge=0, le=10**9, description="The most key pages of a person in an hour.")
-    indicators: Annotated[dict[str, Indicator], BeforeValidator(_over_usual_indicators)] = Field(
-        default={}, validate_default=True, description="Thresholds and weights, by name."
     )
 
 
@@ -234,12 +70,10 @@ class Caching(Section):
 
 
 class Secrets(Section):
-    mask: Annotated[list[str], BeforeValidator(listed)] = Field(
+    mask: Texts = Field(
         default=[], description="Further names of parameters, keys and columns whose values are masked."
     )
-    keep: Annotated[list[str], BeforeValidator(listed)] = Field(
-        default=[], description="Names that look secret, but whose values are stored as they are."
-    )
+    keep: Texts = Field(default=[], description="Names that look secret, but whose values are stored as they are.")
 
 
 class Geo(Section):
@@ -305,33 +139,6 @@ def _client_settings(given: Any, prefix: str = "") -> dict[str, str]:
     if not prefix or isinstance(given, list):
         raise ValueError("each setting goes under [kafka], as a text, a number, true or false")
     return {prefix[1:]: str(given).lower() if isinstance(given, bool) else str(given)}
-
-
-def checked_endpoint(endpoint: str) -> str:
-    if not re.fullmatch(r"(?a)https?://(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d{1,5})?/?", endpoint):
-        raise ValueError("write the S3 endpoint as https://HOST or http://HOST:PORT, with no user, bucket or path")
-    return endpoint.rstrip("/")
-
-
-def _tables_url(url: str) -> str:
-    if not re.fullmatch(r"(?a)s3://\w[\w.-]*(?:/\w[\w.=-]*)*/?", url):
-        raise ValueError("write s3://BUCKET/PREFIX, with ASCII letters, digits and . _ - = between the slashes")
-    return url.rstrip("/")
-
-
-class S3(Section):
-    tables: Annotated[str, AfterValidator(_tables_url)] | None = Field(
-        default=None, description="s3://BUCKET/PREFIX, where the tables lie. In the store's folder, if left out."
-    )
-    endpoint: Annotated[str, AfterValidator(checked_endpoint)] | None = Field(
-        default=None, description="The server's URL. By default $AWS_ENDPOINT_URL, the profile's, or Amazon's."
-    )
-    region: str | None = Field(
-        default=None, pattern=r"^[a-zA-Z0-9_-]+$", description="By default $AWS_REGION, the profile's, or us-east-1."
-    )
-    virtual_hosted: bool = Field(default=False, description="Put the bucket in the host name, as Aliyun OSS demands.")
-    conditional_puts: bool = Field(default=True, description="False for a server that refuses If-None-Match on a put.")
-    poll_seconds: float = Field(default=30, gt=0, description="How often a follower looks for new objects.")
 
 
 Kind = TypeVar("Kind", bound=Section)
@@ -426,25 +233,3 @@ class Settings(Section):
             raise ZebraError(first_fault(error), place=str(file)) from None
         except UsageError as error:
             raise ZebraError(error.cause, error.remedy, str(file)) from None
-
-
-def read_toml(file: Path) -> dict[str, Any]:
-    if file.stat().st_size > MOST_FILE_BYTES:
-        raise ZebraError(f"the file is over {MOST_FILE_BYTES >> 20} MiB", "check that it is the right one", str(file))
-    try:
-        return tomllib.loads(file.read_text("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ZebraError("the file is not UTF-8", "save it as UTF-8", str(file)) from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ZebraError(f"not valid TOML: {error}", "correct that line", str(file)) from None
-
-
-def first_fault(error: ValidationError, *within: str) -> str:
-    fault = error.errors()[0]
-    message = fault["msg"].removeprefix("Value error, ")
-    if fault["type"] == "string_pattern_mismatch" and fault["loc"][-1] == "[key]":
-        return f"{'.'.join(map(str, fault['loc'][:-1]))}: a name has only small letters, digits and _"
-    if fault["type"] not in ("value_error", "missing"):
-        message += f", not {fault['input']!r}"
-    key = ".".join(map(str, (*within, *fault["loc"])))
-    return f"{key}: {message}" if key else message

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from zebralog.core.declaration import ENRICHED, MOST_COLUMNS, Dataset, Measure, PublishedTable, Report, Translated
 from zebralog.core.errors import ZebraError, suggest
 from zebralog.core.model import ORIGIN_COLUMNS, REJECT_COLUMNS
-from zebralog.core.settings import first_fault, read_toml
+from zebralog.core.sections import first_fault, read_toml
 
 Keys = dict[str, Any]
 

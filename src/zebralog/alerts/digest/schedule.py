@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from zebralog.alerts.keys import SHARED_KEYS, DashboardAddress, Urls
 from zebralog.core.errors import UsageError, ZebraError, unknown
-from zebralog.core.settings import Section, first_fault, listed
+from zebralog.core.sections import Section, Texts, first_fault
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
@@ -42,7 +42,7 @@ class DigestEntry(Section):
     every: Literal["day", "week"] = "day"
     at: Annotated[time, BeforeValidator(_clock)] = time(8)
     on: Annotated[Weekday, BeforeValidator(lambda given: str(given).lower())] = "monday"
-    datasets: Annotated[list[str], BeforeValidator(listed)] = Field(default=[])
+    datasets: Texts = Field(default=[])
     compare: str | None = None
     language: Literal["en", "zh"] = "en"
     notify: Urls = Field(default=[], repr=False)

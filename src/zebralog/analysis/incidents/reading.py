@@ -14,7 +14,7 @@ from zebralog.analysis.incidents.series import DAY, HOUR, QUARTER_HOUR, Series, 
 from zebralog.analysis.incidents.watched import Watched
 from zebralog.analysis.measuring import Population
 from zebralog.core.declaration import Dataset
-from zebralog.core.settings import listed
+from zebralog.core.sections import listed
 from zebralog.query.comparison import Span
 from zebralog.query.session import Session
 

@@ -12,7 +12,7 @@ from zebralog.analysis.incidents.reading import History, Where
 from zebralog.analysis.incidents.series import Series
 from zebralog.analysis.incidents.usual import Usual
 from zebralog.analysis.incidents.watched import Watched, watched_dimensions
-from zebralog.core.settings import listed
+from zebralog.core.sections import listed
 from zebralog.query.comparison import Span
 
 

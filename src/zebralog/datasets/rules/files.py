@@ -7,10 +7,10 @@ from pathlib import Path
 import tomli_w
 
 from zebralog.core.errors import ZebraError, unknown
+from zebralog.core.sections import MOST_FILE_BYTES
 from zebralog.datasets import capture
 from zebralog.datasets.rules.model import RuleError, Rules
 
-MOST_FILE_BYTES = 8 << 20
 PRESETS = {file.stem: file for file in sorted(Path(capture.__file__).parent.glob("presets/*.toml"))}
 
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from zebralog.core.errors import ZebraError, suggest
-from zebralog.core.settings import Section, listed
+from zebralog.core.sections import Section, listed
 from zebralog.datasets import built_in
 
 Location = tuple[str | int, ...]

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from zebralog.core.settings import Section
+from zebralog.core.sections import Section
 
 
 class TrackSettings(Section):

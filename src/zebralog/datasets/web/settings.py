@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from zebralog.core.settings import Network, Section
+from zebralog.core.sections import Network, Section
 
 _STATIC_SUFFIXES = (
     "css js mjs map wasm webmanifest txt png jpg jpeg gif webp avif heic tif tiff svg svgz ico cur bmp "

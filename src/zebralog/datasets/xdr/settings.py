@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from zebralog.core.settings import Section, Share
+from zebralog.core.sections import Section, Share
 
 Position = Annotated[int, Field(ge=0, le=999)]
 

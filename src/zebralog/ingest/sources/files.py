@@ -10,7 +10,7 @@ from shutil import copyfileobj
 from typing import IO
 
 from zebralog.core.errors import ZebraError
-from zebralog.core.settings import S3
+from zebralog.core.s3_settings import S3
 from zebralog.ingest.dedup.replacement import Replacement
 from zebralog.ingest.sources.feeds import Feed, Round
 from zebralog.ingest.sources.inputs import Labels, find_inputs

@@ -17,7 +17,7 @@ from zebralog.io.inputs import STANDARD_INPUT, Input, unreadable
 from zebralog.io.s3 import is_s3, require_client
 
 if TYPE_CHECKING:
-    from zebralog.core.settings import S3
+    from zebralog.core.s3_settings import S3
 
 _LABEL_MARK = "{source}"
 

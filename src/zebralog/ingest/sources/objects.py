@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 
 from zebralog.core.errors import ZebraError
-from zebralog.core.settings import S3
+from zebralog.core.s3_settings import S3
 from zebralog.io.inputs import Input, unreadable
 from zebralog.io.s3 import split
 from zebralog.io.s3.account import service_of

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from threading import Lock
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
 from zebralog.core.errors import ZebraError
-from zebralog.core.settings import checked_endpoint
+from zebralog.core.s3_settings import S3, checked_endpoint
 from zebralog.io.s3 import Service, ServiceError
 
 if TYPE_CHECKING:
@@ -25,16 +25,7 @@ _RENEWAL = timedelta(minutes=9)  # botocore renews temporary keys while they hav
 _searching = Lock()
 
 
-class S3Settings(Protocol):
-    """The [s3] settings."""
-
-    endpoint: str | None
-    region: str | None
-    virtual_hosted: bool
-    conditional_puts: bool
-
-
-def service_of(settings: S3Settings) -> Service:
+def service_of(settings: S3) -> Service:
     try:
         with _faults():
             profile = Session().get_scoped_config()
