@@ -16,8 +16,8 @@ from weakref import WeakKeyDictionary
 from zebralog.core.errors import ZebraError
 from zebralog.io.cluster.connection import Connection, this_worker
 from zebralog.lake.catalog import LakeFile, LakeTable
+from zebralog.lake.doubts import Doubt
 from zebralog.lake.memory import read_size, shelf_within
-from zebralog.lake.outline import Doubt
 from zebralog.lake.plain import BLOCK_BYTES, Dialect, Plain
 from zebralog.lake.questions import Question
 from zebralog.lake.scanning import Block, Ragged, ScannedPart, Scanner, ragged_in

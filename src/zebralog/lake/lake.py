@@ -15,8 +15,8 @@ from zebralog.core.errors import ZebraError
 from zebralog.core.machine import cores
 from zebralog.io.s3 import is_s3, require_client
 from zebralog.lake.catalog import LakeCatalog, distinct, nearest
+from zebralog.lake.doubts import Doubt
 from zebralog.lake.memory import THREAD_BYTES, read_size, shelf_within
-from zebralog.lake.outline import Doubt
 from zebralog.lake.plain import Dialect, Plain, as_plain
 from zebralog.lake.questions import Question, read_question
 from zebralog.lake.scanning import Ragged, ScannedPart, Scanner

@@ -14,8 +14,9 @@ import duckdb
 from zebralog.core.errors import UsageError, ZebraError
 from zebralog.core.sqltext import literal
 from zebralog.lake.catalog import LakeTable
+from zebralog.lake.doubts import Doubt
 from zebralog.lake.file_kinds import format_of, is_named_csv
-from zebralog.lake.outline import SAMPLE_LINES, Doubt, Outline, outline_of
+from zebralog.lake.outline import SAMPLE_LINES, Outline, outline_of
 from zebralog.lake.plain import Dialect, heads_of
 from zebralog.lake.quoting import quoted_records, unpadder
 from zebralog.lake.workspace import Workspace

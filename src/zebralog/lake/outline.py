@@ -6,59 +6,27 @@ A plain table's count asks too, so this imports neither DuckDB nor Polars.
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import groupby, islice, pairwise, takewhile
+from itertools import groupby, takewhile
 
 from zebralog.formats.separators import SEPARATORS, guess_separator, regularity
+from zebralog.lake.rows import (
+    ROWS_COMPARED,
+    Row,
+    column_kinds,
+    is_headed,
+    kind_of,
+    median,
+)
 
 SAMPLE_LINES = 1000  # below any comments
-_ROWS_COMPARED = 50
 
-MISSING = r"|[-.?*]+|n/?a|nan|null|none|\\N"
-_MISSING = re.compile(MISSING, re.IGNORECASE)
-_KINDS = re.compile(
-    r"(?P<number>[-+(<]?[$€£¥]?(\d+([' \xa0]\d{3})*(,\d+)*(\.\d*)?|\.\d+|\d{1,3}(\.\d{3})+,\d+)([eE][-+]?\d+)? ?[%)€]?)"
-    r"|(?P<time>\d+[-/.:]\d[-\d/.:T +]*(Z|UTC|[AP]M)?)|(?P<truth>(?i:true|false))"
-)
 _SPACED_NUMBERS = re.compile(r"(?<!\S)[-+.\d]++ ++[-+.\d]++(?!\S)")
-_YEAR = re.compile(r"(18|19|20)\d\d")
 _PUNCTUATION = {",": -2, ";": -1}  # which values often hold, so it loses a tie
 _COMMENT = ("#", "//", "%")
 _REMARK = re.compile(r"[#/%]+\s|##")
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """A guess about a table that its content does not settle."""
-
-    file: str
-    cause: str
-    remedy: str
-
-    def __str__(self) -> str:
-        return f"{self.file}: {self.cause}; {self.remedy}"
-
-
-@dataclass(frozen=True)
-class Row:
-    line: int  # from 1
-    last_line: int
-    fields: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(bool(field.strip()) for field in self.fields)
-
-    @property
-    def has_values(self) -> bool:
-        return any(kind_of(field) not in (None, "text") for field in self.fields)
-
-    @property
-    def used(self) -> int:
-        """The fields before any trailing separators."""
-        return max((at for at, field in enumerate(self.fields, 1) if field.strip()), default=0)
 
 
 @dataclass(frozen=True)
@@ -95,12 +63,12 @@ class Outline:
     @property
     def kinds(self) -> dict[int, str]:
         """Of the columns that mostly hold numbers, times or truth values."""
-        return _column_kinds([row for row in self.below if row.used > 1] or self.below)
+        return column_kinds([row for row in self.below if row.used > 1] or self.below)
 
     @property
     def usually_filled(self) -> int:
         """The fields of a row, not counting rows of one field."""
-        return _median([row.filled for row in self.below if row.used > 1] or [1])
+        return median([row.filled for row in self.below if row.used > 1] or [1])
 
     @property
     def table_above(self) -> Row | None:
@@ -142,29 +110,6 @@ def outline_of(head: bytes, delimiter: str | None = None, quote: str | None = No
     return replace(tables[best], rival=next(rivals, None))
 
 
-def is_headed(rows: Sequence[Row]) -> tuple[bool, bool]:
-    """Whether the first row is a header, and whether that is sure.
-
-    Each column of numbers, times or truth values has a say: is the first row's field one of those too?
-    """
-    first, below = rows[0], rows[1 : _ROWS_COMPARED + 1]
-    below = [row for row in below if row.fields[1:]] or below  # not footnotes
-    if not below:
-        return not first.has_values, False
-    names = values = years = 0
-    for at, kind in _column_kinds(below).items():
-        field = first.fields[at].strip() if at < len(first.fields) else ""
-        if _is_year(field) and sum(_is_year(each) for each in _column(below, at)) * 2 < len(below):
-            years += 1
-        elif own := kind_of(field):
-            names, values = names + (own != kind), values + (own == kind)
-    if names:
-        return names >= values, not values
-    if values:
-        return False, not (_is_scale(first) and not _is_scale(below[0]))
-    return bool(years) or not first.has_values, False
-
-
 def _outline(lines: list[str], comments: int, delimiter: str, quote: str | None) -> Outline | None:
     rows = list(_rows(lines[comments:], comments, delimiter, quote))
     width = _usual_width(rows)
@@ -192,7 +137,7 @@ def _count_comments(lines: Sequence[str]) -> int:
 def _is_remark(comment: Row, rows: Sequence[Row]) -> bool:
     """`# a, b` is one, unless columns of numbers show it to be their header or a row."""
     return bool(_REMARK.match(comment.fields[0])) and (
-        len(comment.fields) == 1 or not is_headed([comment, *rows[:_ROWS_COMPARED]])[1]
+        len(comment.fields) == 1 or not is_headed([comment, *rows[:ROWS_COMPARED]])[1]
     )
 
 
@@ -227,7 +172,7 @@ def _usual_width(rows: Sequence[Row]) -> int:
 def _start(rows: Sequence[Row], width: int) -> int:
     """The position of the header or, without one, of the first row. A title is what lies above it."""
     usual = [row for row in rows if len(row.fields) == width] or rows
-    filled, kinds = _median(row.filled for row in usual), _column_kinds(usual[len(usual) // 2 :])
+    filled, kinds = median(row.filled for row in usual), column_kinds(usual[len(usual) // 2 :])
     # A table of two columns may lack the first one's name.
     full = [at for at, row in enumerate(rows) if row.filled * 2 > filled or row.filled + 1 == row.used == width]
     if not kinds:
@@ -273,29 +218,7 @@ def _covers(found: Outline) -> bool:
 
 
 def _share_of_values(found: Outline) -> float:
-    return len(_column_kinds(found.below or [found.first])) / found.width
-
-
-def kind_of(field: str) -> str | None:
-    if _MISSING.fullmatch(field := field.strip()):
-        return None
-    found = len(field) <= 50 and _KINDS.fullmatch(field)
-    return found.lastgroup if found else "text"
-
-
-def _column(rows: Sequence[Row], at: int) -> Iterator[str]:
-    return (row.fields[at] for row in islice(rows, _ROWS_COMPARED) if at < len(row.fields))
-
-
-def _column_kinds(rows: Sequence[Row]) -> dict[int, str]:
-    """Of the columns that mostly hold something other than text."""
-    found = {}
-    for at in range(_median([len(row.fields) for row in rows[:_ROWS_COMPARED]] or [0])):
-        kinds = Counter(filter(None, map(kind_of, _column(rows, at))))
-        for kind, count in kinds.most_common(1):
-            if kind != "text" and count * 2 > kinds.total():
-                found[at] = kind
-    return found
+    return len(column_kinds(found.below or [found.first])) / found.width
 
 
 def _fields(row: Row, kinds: dict[int, str]) -> list[str]:
@@ -310,20 +233,3 @@ def _fits_columns(row: Row, kinds: dict[int, str], width: int) -> bool:
 
 def _names_all(row: Row, kinds: dict[int, str]) -> bool:
     return all(kind_of(field) == "text" for field in _fields(row, kinds))
-
-
-def _median(counts: Iterable[int]) -> int:
-    """The statistics module takes longer to import than a count does to run."""
-    ordered = sorted(counts)
-    return ordered[(len(ordered) - 1) // 2]
-
-
-def _is_year(field: str) -> bool:
-    return bool(_YEAR.fullmatch(field.strip()))
-
-
-def _is_scale(row: Row) -> bool:
-    """Whole numbers in even steps, as ages, months and wavelengths are when they name columns."""
-    numbers = [int(field) for field in row.fields if re.fullmatch(r"\d{1,9}", field)]
-    steps = {second - first for first, second in pairwise(numbers)}
-    return len(numbers) > 2 and len(steps) == 1 and steps != {0}

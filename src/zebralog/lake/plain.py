@@ -13,8 +13,10 @@ from zebralog.io.compression import compression_of
 from zebralog.io.inputs import Input, read_content, unreadable
 from zebralog.io.lines import as_utf8, check_encoding, line_start, whole_lines
 from zebralog.lake.catalog import LakeFile, LakeTable
+from zebralog.lake.doubts import Doubt
 from zebralog.lake.file_kinds import OPENING_BYTES, check_is_text, format_of, is_named_csv
-from zebralog.lake.outline import Doubt, Row, are_columns_spaced, is_headed, outline_of
+from zebralog.lake.outline import are_columns_spaced, outline_of
+from zebralog.lake.rows import Row, is_headed
 from zebralog.native.columns import is_utf8
 
 BLOCK_BYTES = 3 << 20

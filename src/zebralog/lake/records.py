@@ -10,11 +10,13 @@ from typing import Any, Self
 import polars as pl
 
 from zebralog.lake.catalog import LakeFile, distinct
+from zebralog.lake.doubts import Doubt
 from zebralog.lake.json_documents import check_is_row, objects_of
 from zebralog.lake.layout import FileLayout, is_header
-from zebralog.lake.outline import Doubt, Outline, Row, outline_of
+from zebralog.lake.outline import Outline, outline_of
 from zebralog.lake.plain import Dialect, Part
 from zebralog.lake.quoting import quoted_records
+from zebralog.lake.rows import Row
 from zebralog.lake.scanning import Ragged
 from zebralog.lake.strays import LINE, Strays
 from zebralog.lake.workspace import Workspace

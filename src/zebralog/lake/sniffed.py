@@ -17,9 +17,9 @@ from zebralog.core.errors import ZebraError
 from zebralog.core.sqltext import identifier, literal
 from zebralog.io.s3 import is_s3
 from zebralog.lake.catalog import LakeFile, LakeTable, distinct
+from zebralog.lake.doubts import Doubt
 from zebralog.lake.file_kinds import format_of, is_named_json
 from zebralog.lake.layout import HEAD_BYTES, FileLayout, layout_of, numbered
-from zebralog.lake.outline import Doubt
 from zebralog.lake.plain import Dialect, Plain, as_plain, content_of, head_of, stored_compression
 from zebralog.lake.questions import Question, pieces
 from zebralog.lake.records import Columns, TextFile

@@ -8,7 +8,7 @@ from zebralog.core.errors import UsageError, ZebraError
 from zebralog.core.sqltext import identifier
 from zebralog.lake.catalog import LakeCatalog, distinct, nearest
 from zebralog.lake.column_types import typed, types_of
-from zebralog.lake.outline import Doubt
+from zebralog.lake.doubts import Doubt
 from zebralog.lake.plain import Dialect
 from zebralog.lake.sniffed import OnRagged, open_table
 from zebralog.lake.workspace import Workspace

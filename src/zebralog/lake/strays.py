@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
-from zebralog.lake.outline import MISSING, Doubt, Outline, Row, kind_of
+from zebralog.lake.doubts import Doubt
+from zebralog.lake.outline import Outline
+from zebralog.lake.rows import MISSING, Row, kind_of
 
 LINE = "#line"  # the other columns of a frame are named by their position in the table
 _CLOSING_ROWS = 200
