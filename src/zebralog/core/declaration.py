@@ -316,12 +316,9 @@ class Dataset(Declared):
             if view in (measure.view or self.name, *measure.elsewhere)
         }
 
-    @property
-    def counting_measure(self) -> str | None:
-        """The first measure that counts the rows of its own view."""
-        return next(
-            (name for name, each in self.measures_of(self.name).items() if each.sql.strip() == "count(*)"), None
-        )
+    def counting_measure(self, view: str) -> str | None:
+        """The first that counts the view's rows."""
+        return next((name for name, each in self.measures_of(view).items() if each.sql.strip() == "count(*)"), None)
 
     def joined_name(self, lookup: str, column: str, taken: Collection[str] = ()) -> str:
         """A lookup's column never hides one of the dataset's names: it gets the lookup's in front."""

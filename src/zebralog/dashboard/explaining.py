@@ -70,7 +70,7 @@ def _explicable(page: Page) -> str:
     try:
         statistic_of(page.dataset, name)
     except UsageError:
-        return page.dataset.counting_measure or name
+        return page.dataset.counting_measure(page.source) or name
     return name
 
 

@@ -45,7 +45,7 @@ class PlaceMap:
         self._page, self.name = page, page.view.shown_measure
         self.measure = page.measures[self.name]
         self._key, columns = page.plan(panel.report, by=panel.by).by[-1], coordinates_of(page)
-        self._count = page.dataset.counting_measure
+        self._count = page.dataset.counting_measure(page.source)
         # Like a list, it ignores its own filter. Places come from all time, so that one that fell silent is seen.
         others = [item for item in page.selection.filters if (item.columns, item.operator) != ((self._key,), "=")]
         counted = [self._count or self.name]

@@ -47,7 +47,7 @@ def _of_roots(values: RowSum, count: RowSum) -> dict[str, str]:
 def watched_measures(dataset: Dataset) -> list[str]:
     """A store's own dataset also has its rows counted, so that silence is found."""
     names = [name for name, measure in dataset.measures.items() if measure.watch]
-    if _is_own(dataset) and (count := dataset.counting_measure):
+    if _is_own(dataset) and (count := dataset.counting_measure(dataset.name)):
         return [*dict.fromkeys([count, *names])]
     return names
 
