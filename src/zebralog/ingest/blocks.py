@@ -2,7 +2,7 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import accumulate, groupby, islice
@@ -16,7 +16,7 @@ from zebralog.core.outlines import NOT_KEPT
 from zebralog.datasets.loading import strays
 from zebralog.formats.records import TooManyCellsError, TooManyKeysError, cells_limited
 from zebralog.ingest.dedup.pages import REJECTED, LineTimes
-from zebralog.ingest.forgetting import Forgetting, without_forgotten
+from zebralog.ingest.forgetting import FORGOTTEN, Forgetting, without_forgotten
 from zebralog.ingest.summary import Reason, Tally
 from zebralog.ingest.weight import MOST_CELLS, MOST_PER_BYTE, weight_of
 from zebralog.io.lines import MAX_LINE_BYTES, TOO_LONG
@@ -84,6 +84,26 @@ class Staged:
     counts: list[tuple[int, int, bool]] = field(default_factory=list)  # source, rows, whether rejected
     fruitful: list[int] = field(default_factory=list)  # the sources that gave rows, even ones that are not kept
     times: list[tuple[int, int, LineTimes]] = field(default_factory=list)  # source, lines before these
+
+    def forget(self, storage: Storage, files: Iterable[DataFile], pick: Callable[[pl.DataFrame], pl.Series]) -> None:
+        """Take the picked rows out of these files, and count them as skipped."""
+        tally = self.tally
+        for file in list(files):
+            rows = pl.read_parquet(storage.read(file.staged_place))
+            if not (gone := rows.filter(picked := pick(rows))).height:
+                continue
+            self.files.remove(file)
+            storage.delete([file.staged_place])
+            if gone.height < rows.height:
+                self.files.append(stage(storage, self.dataset, file.day, rows.filter(~picked)))
+            self.counts += [(key, -count, not file.day) for key, count in gone["source_id"].value_counts().rows()]
+            tally.skips[FORGOTTEN] += gone.height
+            if file.day:
+                tally.loaded[self.dataset] -= gone.height
+            else:
+                tally.reasons = _reasons(rows.filter(~picked))
+        if not tally.loaded[self.dataset]:
+            tally.spans.pop(self.dataset, None)
 
 
 def pieces_of(
@@ -171,14 +191,18 @@ def _stage(pieces: Sequence[Piece], target: Target) -> list[Staged]:
             staged.tally.spans[dataset] = span(rows["time"])
         if rejects.height:
             staged.files.append(stage(target.storage, dataset, None, rejects))
-            examples = rejects.group_by("reason").agg(pl.len(), pl.first("source_file", "line_number"))
-            staged.tally.reasons = {reason: Reason(*example) for reason, *example in examples.rows()}
+            staged.tally.reasons = _reasons(rejects)
         for frame in filter(len, (rows, rejects)):
             staged.counts += [
                 (key, count, frame is rejects)
                 for key, count in frame["source_id"].rle().struct.unnest().select("value", "len").rows()
             ]
     return list(results.values())
+
+
+def _reasons(rejects: pl.DataFrame) -> dict[str, Reason]:
+    examples = rejects.group_by("reason").agg(pl.len(), pl.first("source_file", "line_number"))
+    return {reason: Reason(*example) for reason, *example in examples.rows()}
 
 
 def _read(

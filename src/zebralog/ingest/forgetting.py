@@ -9,7 +9,7 @@ from zebralog.core.model import Block, Layer, Parsed, Parser
 from zebralog.ingest.anonymizing import Anonymizing
 from zebralog.store.forgotten import Forgotten
 
-SKIPPED = "forgotten"
+FORGOTTEN = "forgotten"
 
 
 def without_forgotten(
@@ -18,7 +18,7 @@ def without_forgotten(
     """`skips` counts what is left out."""
     in_rows, in_rejects = forgotten.among_rows(dataset, rows), forgotten.among_rejects(dataset, rejects["raw"])
     if count := int(in_rows.sum()) + int(in_rejects.sum()):
-        skips[SKIPPED] += count
+        skips[FORGOTTEN] += count
     return rows.filter(~in_rows), rejects.filter(~in_rejects)
 
 

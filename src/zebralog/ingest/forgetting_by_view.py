@@ -7,13 +7,11 @@ import polars as pl
 from zebralog.core.sqltext import identifier
 from zebralog.datasets import catalog_of
 from zebralog.ingest.blocks import Staged
-from zebralog.ingest.forgetting import SKIPPED
 from zebralog.query.answer import Answer
 from zebralog.query.frames import ArrowStream
 from zebralog.query.session import Session
 from zebralog.store.folder import Folder
 from zebralog.store.forgotten import IN_VIEW, Forgotten
-from zebralog.store.staging import stage
 
 
 class ForgettingByView:
@@ -29,20 +27,11 @@ class ForgettingByView:
         until, span = self._forgotten.until(staged.dataset), staged.tally.spans.get(staged.dataset)
         if not until or not span or span[0] > until:  # so new rows cost nothing
             return
-        storage = self._folder.storage
-        for file in [file for file in staged.files if file.day]:
-            rows = pl.read_parquet(storage.read(file.staged_place))
-            theirs = self._forgotten.among_rows(staged.dataset, self._with_view(staged.dataset, rows))
-            if count := int(theirs.sum()):
-                staged.files.remove(file)
-                storage.delete([file.staged_place])
-                if count < rows.height:
-                    staged.files.append(stage(storage, staged.dataset, file.day, rows.filter(~theirs)))
-                staged.counts += [(id, -n, False) for id, n in rows.filter(theirs).group_by("source_id").len().rows()]
-                staged.tally.loaded[staged.dataset] -= count
-                staged.tally.skips[SKIPPED] += count
-        if not staged.tally.loaded[staged.dataset]:
-            staged.tally.spans.pop(staged.dataset, None)
+        staged.forget(
+            self._folder.storage,
+            [file for file in staged.files if file.day],
+            lambda rows: self._forgotten.among_rows(staged.dataset, self._with_view(staged.dataset, rows)),
+        )
 
     def _with_view(self, dataset: str, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows, with the view's columns that requests name."""

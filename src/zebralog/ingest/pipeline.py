@@ -13,6 +13,7 @@ from zebralog.core.declaration import Dataset
 from zebralog.datasets import catalog_of
 from zebralog.ingest.blocks import Piece, Staged, Target, stage_block
 from zebralog.ingest.columns import TableColumns
+from zebralog.ingest.dedup.erased import Erased
 from zebralog.ingest.dedup.settling import Deduplication
 from zebralog.ingest.summary import Tally
 from zebralog.store.writer import Writer
@@ -157,6 +158,13 @@ class Pipeline:
         while len(self._running) >= room:
             self._collect()
 
+    def _take_out_erased(self, staged: Staged) -> None:
+        erased = Erased(self.writer.ledger, self.deduplication.index)
+        if found := [lines for run in staged.times for lines in erased.among(staged.dataset, *run)]:
+            lines = pl.concat(found).to_struct().implode()
+            origin = pl.struct("source_id", "line_number")
+            staged.forget(self.target.storage, staged.files, lambda rows: rows.select(origin.is_in(lines)).to_series())
+
     def _collect(self) -> None:
         results = self._running.popleft()()
         for source, start, times in sorted(
@@ -164,6 +172,7 @@ class Pipeline:
         ):
             self.deduplication.add(source, start, times)
         for staged in results:
+            self._take_out_erased(staged)
             if self._forgetting:
                 self._forgetting.take_out(staged)
             self.columns.add(self._declared(staged.dataset), staged)

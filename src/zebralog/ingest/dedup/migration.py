@@ -4,6 +4,7 @@ import polars as pl
 
 from zebralog.datasets import built_in
 from zebralog.ingest.dedup import index, rule
+from zebralog.ingest.dedup.erased import note_erased
 from zebralog.ingest.dedup.pages import REJECTED, LineTimes
 from zebralog.store.ledger import Source
 from zebralog.store.writer import Writer
@@ -26,6 +27,8 @@ def add_missing_times(writer: Writer) -> None:
                 for at in range(0, len(times), index.PAGE_LINES):
                     lines.add_times(source.id, start + at, times[at : at + index.PAGE_LINES])
             writer.commit()
+    for dataset in dict.fromkeys(source.dataset for source in sources if source.dropped):
+        note_erased(ledger, lines, dataset, writer.folder.dropped_before())
     ledger.db.execute("DELETE FROM without_times")
     writer.commit()
 
