@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -161,6 +162,15 @@ def test_ledger_behind_the_tables_is_refused(tmp_path, write, restored):
     with pytest.raises(ZebraError, match="older than the tables"):
         store.load(write(requests(6, 9), "c.log"))
     assert stored(store) == list(range(6))
+
+
+def test_table_behind_the_ledger_is_refused(store, tmp_path, write):
+    store.load(write(requests(3), "a.log"))
+    shutil.copytree(store.path / "tables", tmp_path / "copy/tables")
+    store.load(write(requests(3, 6), "b.log"))
+    shutil.copytree(store.path, tmp_path / "copy", ignore=shutil.ignore_patterns("tables"), dirs_exist_ok=True)
+    with pytest.raises(ZebraError, match="older than the ledger"):
+        Store(tmp_path / "copy").load(write(requests(3, 6), "b.log"))
 
 
 @posix_only

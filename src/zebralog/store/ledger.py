@@ -51,6 +51,7 @@ CREATE TABLE IF NOT EXISTS passed_rows (
     source INTEGER NOT NULL REFERENCES sources ON DELETE CASCADE, hashes BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS replaced (path TEXT PRIMARY KEY, added REAL NOT NULL, removed REAL NOT NULL);
 CREATE TABLE IF NOT EXISTS pending (batch INTEGER PRIMARY KEY AUTOINCREMENT, changes TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS table_batches (name TEXT PRIMARY KEY, batch INTEGER NOT NULL);
 CREATE TABLE IF NOT EXISTS loads (
     id INTEGER PRIMARY KEY, finished TEXT NOT NULL, seconds REAL NOT NULL, files INTEGER NOT NULL,
     loaded INTEGER NOT NULL, rejected INTEGER NOT NULL, skipped INTEGER NOT NULL, problems INTEGER NOT NULL);
@@ -272,6 +273,11 @@ class Ledger:
         found = self.db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'pending'").fetchone()
         return int(found[0]) if found else 0
 
-    def mark_done(self, batch: int) -> None:
+    def table_batches(self) -> list[tuple[str, int]]:
+        """Each table, with the last batch that it has taken."""
+        return self.db.execute("SELECT * FROM table_batches").fetchall()
+
+    def mark_done(self, batch: int, tables: Iterable[str]) -> None:
+        self.db.executemany("INSERT OR REPLACE INTO table_batches VALUES (?, ?)", [(name, batch) for name in tables])
         self.db.execute("DELETE FROM pending WHERE batch = ?", [batch])
         self.db.commit()

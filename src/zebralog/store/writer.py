@@ -127,6 +127,7 @@ class Writer:
         self._finish_pending()
         self._refuse_stale_ledger()
         self._refuse_missing_table()
+        self._refuse_stale_table()
         self.clear_staging()
         self.folder.staging.mkdir(exist_ok=True)
         share([self.folder.staging])
@@ -154,11 +155,21 @@ class Writer:
                     self.table(name).url,
                 )
 
+    def _refuse_stale_table(self) -> None:
+        """As in a copy that was made during a load. Its newest lines would pass for loaded."""
+        for name, batch in self.ledger.table_batches():
+            if self.table(name).version >= 0 and self.table(name).last_batch() < batch:
+                raise ZebraError(
+                    "this table is older than the ledger, so it lacks lines that count as loaded",
+                    "restore the whole store from one backup, or load the logs into a new store",
+                    self.table(name).url,
+                )
+
     def _finish_pending(self) -> None:
         for batch, changes in self.ledger.pending():
             for table, change in changes.items():
                 self._publish(batch, table, change)
-            self.ledger.mark_done(batch)
+            self.ledger.mark_done(batch, changes)
 
     def _publish(self, batch: int, table: str, change: dict[str, Any]) -> None:
         add, remove = ([DataFile(**file) for file in change[kind]] for kind in ("add", "remove"))
