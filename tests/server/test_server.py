@@ -153,6 +153,8 @@ def test_what_is_not_there_is_a_404(client, path):
         ({"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}, 200),
         ({"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "image"}, 403),
         ({"Origin": "http://other.example"}, 403),
+        ({"X-Forwarded-For": "192.0.2.7"}, 403),
+        ({"Via": "1.1 Caddy"}, 403),
     ],
 )
 def test_other_hosts_and_sites_are_refused(client, headers, status):

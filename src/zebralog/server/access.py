@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _OPEN_PATHS = ("/healthz",)
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
 _HEADERS = {
     # Bars and charts have style attributes. No script runs but our own files.
     "Content-Security-Policy": (
@@ -52,6 +53,8 @@ class Guard:
                 return PlainTextResponse("Give the password, with any user name.\n", 401, challenge)
         elif not is_loopback(_host_name(headers.get("host", ""))):  # another site's name, rebound to this machine
             return PlainTextResponse("This Host header is refused. To use another name, set a password.\n", 400)
+        elif scope["path"] not in _OPEN_PATHS and _is_proxied(scope["http_version"], headers):
+            return PlainTextResponse("Requests through a proxy need a password. Set ZEBRA_PASSWORD.\n", 403)
         if _is_cross_site(scope["method"], headers):
             return PlainTextResponse("Requests from other sites are refused.\n", 403)
         return None
@@ -68,6 +71,11 @@ def _host_name(header: str) -> str:
     with suppress(ValueError):
         return "" if "@" in header else urlsplit(f"//{header}").hostname or ""
     return ""
+
+
+def _is_proxied(http_version: str, headers: Headers) -> bool:
+    """A proxy opens loopback to whoever can reach it. A bare proxy_pass of nginx shows only by its HTTP/1.0."""
+    return http_version == "1.0" or any(name in headers for name in _PROXY_HEADERS)
 
 
 def _is_cross_site(method: str, headers: Headers) -> bool:
