@@ -123,4 +123,6 @@ def _address(url: str) -> URL:
     query = {"connect_timeout": str(_CONNECT_SECONDS), **address.query}
     if dialect == "postgresql":  # or the driver gives bytes for every text of a SQL_ASCII database
         query.setdefault("client_encoding", "utf8")
+    elif address.password is None:  # as libpq does with PGPASSWORD, since other users can see a command's arguments
+        address = address.set(password=os.environ.get("MYSQL_PWD"))
     return address.set(drivername=f"{dialect}+{driver}", query=query)

@@ -229,3 +229,10 @@ def test_files_are_loaded_though_a_server_is_down(store, write, zebra):
     url, file = f"postgres://zebra@127.0.0.1:{free_port()}/logs", write(web_line("/1") + "\n", "access.log")
     run = zebra("load", url, file, "--table", "log", "--cursor", "id")
     assert (run.code, "database is running" in run.err, stored(store)) == (1, True, [1])
+
+
+def test_a_mysql_password_may_come_from_the_environment(mariadb, store, monkeypatch):
+    mariadb.sql("CREATE TABLE log (id INT PRIMARY KEY, line TEXT)")
+    mariadb.sql(f"INSERT INTO log VALUES (1, '{web_line()}')")
+    monkeypatch.setenv("MYSQL_PWD", PASSWORD)
+    assert store.load(mariadb.url.replace(f":{PASSWORD}", ""), table="log", cursor="id").loaded == 1
