@@ -49,6 +49,14 @@ def test_a_receiver_that_is_down_repeats_nothing_for_the_others(outbox_to, hook,
     assert hook.subjects == mail.subjects == ["one", "two"]
 
 
+def test_a_refused_mail_address_repeats_nothing_for_the_others(outbox_to, mail):
+    outbox = outbox_to(f"{mail.url},gone@example.org,dev@example.org")
+    put(outbox, "one")
+    outbox.deliver()
+    assert [(each.attempts, each.fault) for each in outbox.deliver()] == [(2, "it answered with SMTP code 550")]
+    assert sorted(each["To"] for each in mail.got) == ["dev@example.org", "ops@example.org"]
+
+
 def test_a_receiver_that_hangs_delays_no_other(outbox_to, hook):
     with Webhook() as hanging:
         hanging.is_answering.clear()

@@ -70,6 +70,8 @@ class MailServer:
         self.url = f"mailto://127.0.0.1:{self.port}?from=zebra@example.org&to=ops@example.org"
 
     async def handle_DATA(self, server, session, envelope):
+        if "gone@example.org" in envelope.rcpt_tos:
+            return "550 No such user"
         self.got.append(message_from_bytes(envelope.content, policy=policy.default))
         return "250 OK"
 

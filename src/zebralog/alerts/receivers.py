@@ -118,7 +118,13 @@ def receivers_in(settings: dict[str, Any], section: str) -> list[Receiver] | Non
         urls = table.get("notify", urls)
     if not all(isinstance(url, str) for url in listed(urls)):
         return None
-    return [Receiver(url) for url in dict.fromkeys(url.strip() for url in listed(urls))]
+    return [Receiver(url) for url in dict.fromkeys(one for url in listed(urls) for one in _by_address(url.strip()))]
+
+
+def _by_address(url: str) -> list[str]:
+    """A URL for each of a mail's addresses, so that one that is refused does not make the others get it again."""
+    found = re.fullmatch(r"(?i)(mailtos?://[^?]*\?(?:.*&)?to=)([^&]*,[^&]*)(.*)", url)
+    return [found[1] + each.strip() + found[3] for each in found[2].split(",") if each.strip()] if found else [url]
 
 
 @cache
