@@ -158,3 +158,16 @@ def test_random_sniffed_tables(write, tmp_path, kind):
 def test_a_pattern_that_backtracking_would_never_finish(write, tmp_path, line):
     write([line.format("a" * 3000), line.format("a" * 3000 + "b")], "db/t/part")
     assert Lake(tmp_path / "db").count(f"t column0 = '1' column1 ALL_LIKE ['{'%a_' * 40}%b']") == 1
+
+
+@pytest.mark.parametrize(("suffix", "text"), [("txt", "a|x\n"), ("csv", 'column0,column1,n\n"a",x,1\n')])
+def test_a_count_sees_files_that_came_changed_or_went(write, tmp_path, suffix, text):
+    first, query = write(text, f"lake/t/1.{suffix}"), "T column0 = 'a' column1 ANY_LIKE ['x']"
+    lake = Lake(tmp_path / "lake")
+    assert lake.count(query) == 1
+    write(text, f"lake/t/2.{suffix}")
+    assert (lake.count(query), lake.rows(query).height) == (2, 2)
+    first.write_text(text.replace("x", "yy"))
+    assert lake.count(query) == 1
+    first.unlink()
+    assert lake.count(query) == 1

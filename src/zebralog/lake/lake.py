@@ -82,7 +82,11 @@ class Lake:
             self._workers.close()
 
     def count(self, query: str) -> int:
-        """The number of rows that pass one query. What was read is kept for the next."""
+        """The number of rows that pass one query. What was read is kept for the next, unless the files change."""
+        self._drop_if_changed(query)
+        return self._count(query)
+
+    def _count(self, query: str) -> int:
         table, question = self._understand(query)
         try:
             # JSON has been read here already, to find its columns.
@@ -100,17 +104,18 @@ class Lake:
             raise
 
     def counts(self, lines: Iterable[str], name: str = "queries") -> Iterator[int | ZebraError]:
-        """An answer to each line that is not blank, given before the next is read."""
+        """An answer to each line that is not blank, given before the next is read. Files are listed once."""
         for number, line in enumerate(lines, 1):
             if line.strip():
                 try:
-                    yield self.count(line)
+                    yield self._count(line)
                 except ZebraError as error:
                     cause = error.cause_with_place
                     yield ZebraError(cause, error.remedy, f"{name}:{number}")
 
     def matches(self, query: str) -> tuple[list[str], Iterator[Sequence[Any]]]:
         """The names of the columns, and the rows behind a count."""
+        self._drop_if_changed(query)
         table, question = self._understand(query)
         rows = table.rows(question)
         if not isinstance(table, Scanner):
@@ -146,6 +151,12 @@ class Lake:
         return LakeSession(self.catalog, self.dialect, self.memory, self._note_ragged, self._note_doubt).ask(
             query, limit
         )
+
+    def _drop_if_changed(self, query: str) -> None:
+        asked = read_question(query).table.lower()
+        for name in [name for name in self._tables if name.lower() == asked]:
+            if self.catalog.table(name) != self._tables[name].table:
+                del self._tables[name]
 
     def _understand(self, query: str) -> tuple[Scanner | SniffedTable, Question]:
         question = read_question(query)
