@@ -147,6 +147,10 @@ def test_a_scan_of_a_part_leaves_the_rest_of_the_list(copy, listed):
     assert copy.bots() == list(listed.values())
 
 
+def test_a_scan_of_a_few_minutes_finds_slow_scrapers_too(copy):
+    assert "10.7.0.1" in [each.ip for each in copy.scan_bots(since=at(1800), until=at(2100))]
+
+
 def test_a_rescan_follows_new_thresholds_and_weights(copy, zebra, listed):
     changes = ["requests.threshold=650", "requests.weight=10", "spread_pages.weight=0"]
     zebra("bots", "scan", *(f"--set={change}" for change in changes))

@@ -4,6 +4,8 @@ import json
 import re
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,7 @@ from zebralog.store.tables import DataFile
 
 POINTS_PER_WEIGHT = 5
 EVER = range(-(2**62), 2**62)  # of milliseconds, or of hours
+_LEAST_SPAN = timedelta(minutes=90)  # it holds a whole one of the hours that are judged, which slow scrapers need
 _LIMITS = {"memory_limit": "1GB", "preserve_insertion_order": False}  # beyond the limit, DuckDB works on disk
 _PER_PERSON = {"network_requests", "requests", "key_pages", "agents", "short_gaps", "routes", "cookies"}
 _PER_PERSON |= {"failed_logins", "missing_paths"}
@@ -45,6 +48,9 @@ def scan(folder: Folder, settings: Settings, selection: Selection) -> list[Findi
     """The findings, which are also kept."""
     if not folder.exists():
         return []
+    if selection.since:
+        enough = (selection.until or datetime.now(UTC)) - _LEAST_SPAN
+        selection = replace(selection, since=min(selection.since, enough))
     steps = Steps(folder, settings, selection)
     with query_faults(), steps.db:
         found = steps.findings()
