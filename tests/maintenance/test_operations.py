@@ -6,6 +6,7 @@ from threading import Event
 
 import httpx
 import pytest
+from filelock import FileLock
 from prometheus_client.parser import text_string_to_metric_families
 from support.logs import START_MS, requests, stored, web_line
 
@@ -106,3 +107,14 @@ def test_a_backup_overwrites_nothing(store, write, zebra, tmp_path):
     assert "inside the store" in zebra("backup", store.path / "copy").err
     assert "Backed up" in zebra("backup", tmp_path / "new" / "copy").err
     assert Store(tmp_path / "new" / "copy").folder.masking_key() == store.folder.masking_key()
+
+
+def test_a_backup_deletes_what_a_killed_one_left(store, write, tmp_path):
+    store.load(write(requests(3)))
+    backups = tmp_path / "backups"
+    for name in ("killed", "running"):
+        (backups / f".{name}.partial-x/store").mkdir(parents=True)
+        (backups / f".{name}.partial-x/backup.lock").touch()
+    with FileLock(backups / ".running.partial-x/backup.lock"):
+        store.backup(backups / "new")
+    assert sorted(path.name for path in backups.iterdir()) == [".running.partial-x", "new"]

@@ -8,6 +8,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from filelock import FileLock, Timeout
+
 from zebralog.core.errors import UsageError, ZebraError
 from zebralog.datasets import declarations_in
 from zebralog.io.s3 import remedy_for
@@ -17,6 +19,8 @@ from zebralog.store.placement import detach
 from zebralog.store.storage import LocalStorage, sync
 from zebralog.store.tables import Table
 from zebralog.store.writer import writing
+
+_LOCK = "backup.lock"
 
 
 def back_up(folder: Folder, to: Path, on_wait: Callable[[], None]) -> int:
@@ -28,7 +32,11 @@ def back_up(folder: Folder, to: Path, on_wait: Callable[[], None]) -> int:
         if to.exists() and (not to.is_dir() or any(to.iterdir())):
             raise UsageError("this already exists", "name a new folder, for example with the date in its name", str(to))
         to.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=f".{to.name}.partial-", dir=to.parent) as scratch:
+        _delete_abandoned(to.parent)
+        with (
+            TemporaryDirectory(prefix=f".{to.name}.partial-", dir=to.parent) as scratch,
+            FileLock(Path(scratch, _LOCK)),
+        ):
             copy = Path(scratch, "store")
             _copy(folder, copy, on_wait)
             paths = list(copy.rglob("*"))
@@ -43,6 +51,15 @@ def back_up(folder: Folder, to: Path, on_wait: Callable[[], None]) -> int:
         remedy = remedy_for(error, "check the free space and permissions")
         raise ZebraError(f"cannot write the backup: {error}", remedy, str(to)) from None
     return size
+
+
+def _delete_abandoned(parent: Path) -> None:
+    """What a killed backup left is hidden, so it would keep the key and the rows of people who are forgotten later."""
+    for lock in list(parent.glob(f".*.partial-*/{_LOCK}")):
+        with suppress(Timeout, OSError):
+            if lock.with_name("store").is_dir():  # else its maker may be about to take the lock
+                FileLock(lock).acquire(0).lock.release()
+                shutil.rmtree(lock.parent)
 
 
 def _copy(folder: Folder, copy: Path, on_wait: Callable[[], None]) -> None:
