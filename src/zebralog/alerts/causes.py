@@ -28,7 +28,7 @@ def cause_of(session: Session, rule: AlertRule, episode: AlertEpisode) -> dict[s
     with suppress(ZebraError):  # it has nothing earlier to go by, or the measure is not made of its slices' parts
         found = why(session, dataset, test.column, span)
         has_risen = (found.value or 0) > (found.expected or 0)
-        if test.operator[0] != "<>"[not has_risen]:
+        if not test.operator.startswith("<" if has_risen else ">"):
             records = zip(found.answers, Wording(found, rule.language).records(), strict=True)
             return next((record for cause, record in records if not cause.is_hidden), {})
         return {}

@@ -60,7 +60,8 @@ class Check:
         for name in locks or CHECK_LOCKS:
             is_for_incidents = name == CHECK_LOCKS[1]
             rules = [rule for rule in self.rules.sound.values() if (rule.kind == "incident") == is_for_incidents]
-            self._outcome.faults += [] if is_for_incidents else self.rules.faults.values()
+            if not is_for_incidents:
+                self._outcome.faults += self.rules.faults.values()
             if self._folder.exists() and (rules or self._folder.alerts_file.exists()):
                 with lock(self._folder, name):
                     self._begin(rules)
@@ -176,16 +177,13 @@ class Check:
     def _rows_of(self, name: str) -> tuple[float | None, list[FileSeries]]:
         """Just after its newest row, and its files. Its session has only the days that its rules may ask about."""
         if name not in self._rows:
-            dataset, rules = (
-                self._catalog.named(name),
-                [each for each in self.rules.sound.values() if each.dataset == name],
-            )
+            dataset = self._catalog.named(name)
+            rules = [each for each in self.rules.sound.values() if each.dataset == name]
             ends = [self._marks[each.name].newest for each in rules if each.name in self._marks]
             back = LIVE_SECONDS + max((each.over * (WINDOWS_BACK + 2) + (each.late or 0) for each in rules), default=0)
             days = moment_at(min([self._now, *filter(None, ends)]) - back).date(), date.max
-            series = read_series(
-                self._folder, name, self._now
-            )  # first, so that it promises no row that the session lacks
+            # First, so that it promises no row that the session lacks.
+            series = read_series(self._folder, name, self._now)
             self._versions[name] = latest_version(self._folder.storage, name)
             session = self._sessions[name] = Session(self._folder, self._settings, [dataset], days, self._limits)
             extent = session.extent(dataset, until=moment_at(self._now + _SKEW_SECONDS))

@@ -72,9 +72,8 @@ class Tracker:
     view: str
     hold: float
     over: float
-    episodes: list[AlertEpisode] = field(
-        default_factory=list
-    )  # oldest first: those that go on, and the latest that ended
+    # Oldest first: those that go on, and the latest that ended.
+    episodes: list[AlertEpisode] = field(default_factory=list)
 
     @property
     def ongoing(self) -> list[AlertEpisode]:

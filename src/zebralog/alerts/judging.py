@@ -30,11 +30,11 @@ class Judging:
 
     def condition(self) -> float | None:
         rule, windows, arrivals, tracker, mark = self.rule, self.windows, self.arrivals, self.tracker, self.bookmark
-        complete, is_wary = arrivals.complete(rule.over, rule.late), windows.needs_all_rows
-        if complete > arrivals.newest and (tracker.ongoing or is_wary) and self.is_catching_up():
+        complete, needs_all_rows = arrivals.complete(rule.over, rule.late), windows.needs_all_rows
+        if complete > arrivals.newest and (tracker.ongoing or needs_all_rows) and self.is_catching_up():
             complete = arrivals.newest
-        last = complete if is_wary else arrivals.newest
-        news = arrivals.now - max(NEWS_SECONDS, arrivals.patience(rule.late)) - rule.over * is_wary
+        last = complete if needs_all_rows else arrivals.newest
+        news = arrivals.now - max(NEWS_SECONDS, arrivals.patience(rule.late)) - (rule.over if needs_all_rows else 0)
         basis = repr([rule.when, rule.over, windows.rows, last, min(last, complete)])
         if basis != mark.basis and self._has_window(last) and (tracker.ongoing or last >= news):
             self._see_windows(last, complete, news)
@@ -43,7 +43,7 @@ class Judging:
         mark.judged, mark.basis = max(mark.judged or 0, min(last, complete)), basis
         mark.has_rows = arrivals.newest >= news
         self._give_up()
-        waits = tracker.ongoing or (is_wary and arrivals.now - arrivals.newest < LIVE_SECONDS)
+        waits = tracker.ongoing or (needs_all_rows and arrivals.now - arrivals.newest < LIVE_SECONDS)
         standstill = complete + arrivals.patience(rule.late) - arrivals.clock  # until the wait for rows is over
         return max(standstill, min(max(windows.step, _SOONEST), _LATEST)) if waits else None
 
@@ -82,7 +82,8 @@ class Judging:
         self.bookmark.judged, self.bookmark.has_rows = clock, bool(seen or before)
         self._give_up()
         waits = [last + allowed - clock for key, last in seen.items() if key not in silent]
-        waits += [_LATEST] * any(each.last < now for each in self.tracker.ongoing)
+        if any(each.last < now for each in self.tracker.ongoing):
+            waits.append(_LATEST)
         return max(min(waits), _SOONEST) if waits else None
 
     def _has_window(self, end: float) -> bool:

@@ -96,7 +96,9 @@ class AlertRule(AlertKeys):
     @property
     def hold(self) -> int:
         """How long it must have been calm, for it to end."""
-        return self.ends_after if self.ends_after is not None else self.over * (self.kind == "condition")
+        if self.ends_after is not None:
+            return self.ends_after
+        return self.over if self.kind == "condition" else 0
 
     @property
     def section(self) -> str:
@@ -160,8 +162,9 @@ def _read(name: str, table: Any, shared: dict[str, Any]) -> AlertRule:
         raise ZebraError("this is no rule", "put it under a table such as [alerts.errors]", place)
     if not re.fullmatch(r"[\w-]{1,100}", name) or name in SHARED_KEYS:
         raise ZebraError("this cannot name a rule", "choose another name, of letters, digits, _ and -", place)
-    for key in (key for key in table if key not in AlertKeys.model_fields):
-        raise ZebraError("there is no such key", suggest(key, AlertKeys.model_fields), f"{place}.{key}")
+    for key in table:
+        if key not in AlertKeys.model_fields:
+            raise ZebraError("there is no such key", suggest(key, AlertKeys.model_fields), f"{place}.{key}")
     try:
         return AlertRule.model_validate(shared | table | {"name": name})
     except ValidationError as error:

@@ -16,6 +16,7 @@ from zebralog.alerts.windows import Windows, moment_at
 from zebralog.alerts.wording import AlertWording
 from zebralog.analysis.incidents.finding import find_incidents
 from zebralog.core.errors import UsageError, ZebraError, unknown
+from zebralog.core.units import counted
 from zebralog.query.builder import Selection
 from zebralog.query.session import Session
 
@@ -34,8 +35,9 @@ class AlertTrial:
 def try_rules(session: Session, names: Sequence[str], span: Selection, send: bool) -> AlertTrial:
     """It changes no state. A receiver gets one sample, however many rules name it."""
     rules, trial, tried = AlertRules.of(session.settings), AlertTrial(), set[object]()
-    for name in (name for name in names if name not in rules.names):
-        raise unknown("alert", name, rules.names)
+    for name in names:
+        if name not in rules.names:
+            raise unknown("alert", name, rules.names)
     for name in names or rules.names:
         if not (rule := rules.sound.get(name)):
             trial.faults.append(rules.faults[name])
@@ -48,7 +50,8 @@ def try_rules(session: Session, names: Sequence[str], span: Selection, send: boo
             trial.faults.append(error)
         dashboard = rule.dashboard or dashboard_of(session.folder)
         sample = AlertWording(rule, session.catalog.get(rule.dataset), session.settings.timezone, dashboard).sample()
-        trial.notes += [f"{name} has no `notify`, so it tells no one."] * (not rule.receivers)
+        if not rule.receivers:
+            trial.notes.append(f"{name} has no `notify`, so it tells no one.")
         for receiver in (each for each in rule.receivers if send and each not in tried):
             tried.add(receiver)
             try:
@@ -86,6 +89,5 @@ def _replay(session: Session, rule: AlertRule, span: Selection, notes: list[str]
         tracker.see(end, failures, math.inf)
     zone = ZoneInfo(session.settings.timezone)
     ends = " to ".join(f"{moment_at(each).astimezone(zone):%F %R}" for each in (min(after, last), last))
-    count = len(tracker.episodes)
-    notes.append(f"{rule.name} would have fired {count:,} time{'s' * (count != 1)} from {ends}.")
+    notes.append(f"{rule.name} would have fired {counted(len(tracker.episodes), 'time')} from {ends}.")
     yield from tracker.episodes

@@ -47,12 +47,14 @@ class Windows:
             self._check_numbers()
         columns = session.columns_of(f"FROM {self.view}")
         with rule.blaming("by"):
-            for name in (name for name in rule.columns if name not in columns or name == "time"):
-                raise unknown("column", name, columns.keys() - {"time"})
+            for name in rule.columns:
+                if name not in columns or name == "time":
+                    raise unknown("column", name, columns.keys() - {"time"})
             self.by = Plan(session, replace(query, by=rule.columns)).by
         with rule.blaming("where"):
-            for item in (item for item in rule.filters if item.column in self.dataset.measures.keys() - columns):
-                raise UsageError(f"{item.column} is a measure", "put its condition in `when`")
+            for item in rule.filters:
+                if item.column in self.dataset.measures.keys() - columns:
+                    raise UsageError(f"{item.column} is a measure", "put its condition in `when`")
             self._scope = (
                 Plan(session, replace(query, selection=Selection(filters=rule.filters))).aggregations()[0].scope
             )

@@ -111,18 +111,19 @@ class AlertWording:
         dataset = self.dataset.name if self.dataset else self._say("any")
         parts = [*map(str, rule.filters)]
         if len(slices) > 1:
-            count = f"{min(len(slices), MOST_VALUES):,}{'+' * (len(slices) >= MOST_VALUES)}"
+            count = f"{len(slices):,}" if len(slices) < MOST_VALUES else f"{MOST_VALUES:,}+"
             parts.append(self._say("values", count=count, columns=self._say("comma").join(slices[0])))
         elif slices and slices[0] and rule.kind != "incident":  # whose cause may be unsure
             parts.append(self._slice(slices[0]))
         what = self._say(rule.kind, when=" & ".join(rule.when), dataset=dataset)
-        return what + self._say("brackets", text=self._say("comma").join(parts)) * bool(parts)
+        return what + self._say("brackets", text=self._say("comma").join(parts)) if parts else what
 
     def _listed(self, members: Mapping[str, Member]) -> Iterator[str]:
         def rank(key: str) -> float:
-            for test in self.rule.conditions[:1]:
-                return (members[key].numbers.get(test.column) or 0) * (1 if "<" in test.operator else -1)
-            return members[key].since
+            if not (tests := self.rule.conditions):
+                return members[key].since
+            value = members[key].numbers.get(tests[0].column) or 0
+            return value if "<" in tests[0].operator else -value
 
         for key in sorted(members, key=rank)[:_MOST_LISTED]:
             member = members[key]
@@ -167,7 +168,8 @@ class AlertWording:
         return f"{self.dashboard}/{quote(self.dataset.name) if self.dataset else ''}?{query}"
 
     def _time(self, seconds: float, with_zone: bool = False) -> str:
-        return f"{moment_at(seconds).astimezone(ZoneInfo(self.timezone)):%F %R}" + f" {self.timezone}" * with_zone
+        time = f"{moment_at(seconds).astimezone(ZoneInfo(self.timezone)):%F %R}"
+        return f"{time} {self.timezone}" if with_zone else time
 
     def _say(self, key: str, **values: object) -> str:
         return _WORDS[key][LANGUAGES.index(self.rule.language)].format(**values)

@@ -119,5 +119,8 @@ def _reload(command: Sequence[str]) -> None:
 def _end(process: "subprocess.Popen[bytes]") -> None:
     """With what it has started. One that has become another user's, as through sudo, is left."""
     with suppress(OSError, subprocess.TimeoutExpired):
-        os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, signal.SIGKILL)
+        else:
+            process.kill()
         process.wait(_SECONDS_TO_DIE)

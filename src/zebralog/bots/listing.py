@@ -100,9 +100,7 @@ def by_address(findings: Iterable[Finding], settings: Settings) -> list[Listed]:
         first_ms, last_ms = min(each.first_ms for each in own), max(each.last_ms for each in own)
         seen = time(first_ms), time(last_ms), time(last_ms + settings.bots.expire_minutes * 60_000)
         evidence = json.loads(worst.evidence)
-        signs, hour = (
-            [Sign(**sign) for sign in evidence["signs"]],
-            (time(evidence["first_ms"]), time(evidence["last_ms"])),
-        )
+        signs = [Sign(**sign) for sign in evidence["signs"]]
+        hour = time(evidence["first_ms"]), time(evidence["last_ms"])
         listed.append(Listed(ip, worst.score, *seen, signs, hour, evidence["addresses"], evidence["claim"]))
     return sorted(listed, key=lambda each: (-each.score, ":" in each.ip, ip_address(each.ip).packed))

@@ -61,4 +61,4 @@ def days_of(listed: Sequence[Listed]) -> tuple[date, date]:
     """From the day before the first was seen, so that a quiet hour after midnight does not hide a proxy."""
     first = min(each.first_seen for each in listed).astimezone(UTC).date()
     last = max(each.last_seen for each in listed).astimezone(UTC).date()
-    return first - timedelta(days=first > date.min), last
+    return (first - timedelta(days=1) if first > date.min else first), last

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 from zebralog.cli.options import Output
 from zebralog.cli.output import print_rows
-from zebralog.cli.text import counted, printable, say
-from zebralog.core.units import in_unit
+from zebralog.cli.text import printable, say
+from zebralog.core.units import counted, in_unit
 from zebralog.io.cluster.health import WorkerHealth, read_health
 
 

@@ -19,8 +19,9 @@ from zebralog.cli.options import (
     open_to_read,
 )
 from zebralog.cli.report import read_changes
-from zebralog.cli.text import counted, printable, say
+from zebralog.cli.text import printable, say
 from zebralog.core.errors import UsageError
+from zebralog.core.units import counted
 
 
 def export(

@@ -12,7 +12,8 @@ from typer import Argument, Exit, Option, Typer
 from zebralog.cli.lake_counts import open_lake, write_counts
 from zebralog.cli.options import ClusterOption, EncodingOption, Output, OutputOption
 from zebralog.cli.report import TABLE_ROWS
-from zebralog.cli.text import counted, say
+from zebralog.cli.text import say
+from zebralog.core.units import counted
 
 app = Typer(no_args_is_help=True, help="Discover and search a folder of raw files.", rich_markup_mode=None)
 

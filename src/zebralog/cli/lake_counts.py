@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO, cast
 
 from zebralog.cli.process import reuse_freed_memory
-from zebralog.cli.text import counted, printable, say, say_error
+from zebralog.cli.text import printable, say, say_error
 from zebralog.core.errors import UsageError, ZebraError
+from zebralog.core.units import counted
 
 if TYPE_CHECKING:
     from zebralog.lake.lake import Lake

@@ -5,8 +5,8 @@ from dataclasses import asdict, astuple, fields
 
 from zebralog.cli.options import Output
 from zebralog.cli.output import print_rows
-from zebralog.cli.text import counted, printable, say
-from zebralog.core.units import in_unit
+from zebralog.cli.text import printable, say
+from zebralog.core.units import counted, in_unit
 from zebralog.io.row_text import write_json
 from zebralog.lake.discovery import Discovered
 

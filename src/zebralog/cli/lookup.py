@@ -7,7 +7,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from zebralog.cli.options import EncodingOption, Output, OutputOption, StoreOption, open_store, open_to_read
-from zebralog.cli.text import counted, printable, say
+from zebralog.cli.text import printable, say
+from zebralog.core.units import counted
 
 app = Typer(no_args_is_help=True, help="Your own tables, joined to a dataset.", rich_markup_mode=None)
 

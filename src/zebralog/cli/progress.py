@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 
 from zebralog.api import IncompleteLoadError, Store
 from zebralog.cli.process import reuse_freed_memory
-from zebralog.cli.text import counted, printable, say, say_error
-from zebralog.core.units import in_unit
+from zebralog.cli.text import printable, say, say_error
+from zebralog.core.units import counted, in_unit
 from zebralog.ingest.summary import Observer, Summary
 
 if TYPE_CHECKING:

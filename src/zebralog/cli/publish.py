@@ -12,8 +12,9 @@ from typer import Argument, Option
 
 from zebralog.cli.options import Output, OutputOption, StoreOption, open_store
 from zebralog.cli.process import until_stopped
-from zebralog.cli.text import counted, say
+from zebralog.cli.text import say
 from zebralog.core.errors import UsageError, ZebraError
+from zebralog.core.units import counted
 from zebralog.io.databases import connect, shown
 
 if TYPE_CHECKING:

@@ -12,8 +12,9 @@ from zoneinfo import ZoneInfo
 from typer import Argument, Option, Typer
 
 from zebralog.cli.options import EncodingOption, Output, OutputOption, StoreOption, open_store, open_to_read
-from zebralog.cli.text import counted, printable, say
+from zebralog.cli.text import printable, say
 from zebralog.core.errors import UsageError, ZebraError
+from zebralog.core.units import counted
 
 if TYPE_CHECKING:
     from zebralog.api import Store

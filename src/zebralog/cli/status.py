@@ -18,8 +18,9 @@ from zebralog.cli.options import (
     open_store,
     open_to_read,
 )
-from zebralog.cli.text import counted, printable, say, say_error
+from zebralog.cli.text import printable, say, say_error
 from zebralog.core.errors import UsageError, ZebraError
+from zebralog.core.units import counted
 
 if TYPE_CHECKING:
     from zebralog.api import Store

@@ -18,7 +18,3 @@ def say_error(error: Exception) -> None:
 def printable(text: str) -> str:
     """Text from a log must not drive the terminal."""
     return CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,8 +9,9 @@ from typing import Annotated
 from typer import Option, confirm
 
 from zebralog.cli.options import StoreOption, open_existing
-from zebralog.cli.text import counted, printable, say
+from zebralog.cli.text import printable, say
 from zebralog.core.errors import UsageError
+from zebralog.core.units import counted
 
 
 def tidy(

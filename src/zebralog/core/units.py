@@ -17,6 +17,10 @@ def in_unit(value: float, unit: str) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def _scaled(value: float, units: tuple[str, ...]) -> str:
     step = 0
     while value >= 999.95 and step < len(units) - 1:

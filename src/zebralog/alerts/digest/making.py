@@ -38,7 +38,9 @@ class Digest:
     @property
     def subject(self) -> str:
         language, parts, count = self._summary.language, self._summary.parts, len(self._summary.incidents)
-        found = [language("1 incident") if count == 1 else language("{count} incidents", count=count)] * bool(count)
+        found: list[str] = []
+        if count:
+            found.append(language("1 incident") if count == 1 else language("{count} incidents", count=count))
         if not any(part.rows for part in parts):
             found.append(language("no data"))
         elif any(part.is_cut_short for part in parts):
