@@ -47,7 +47,8 @@ class CacheKeeper:
         if self._process:
             if (status := self._process.poll()) is None:
                 return
-            self._next_look = now + max(REST_SECONDS, _RESTS_AFTER_WASTE * (now - self._started) * bool(status))
+            wasted = now - self._started if status else 0
+            self._next_look = now + max(REST_SECONDS, _RESTS_AFTER_WASTE * wasted)
             self.stop()
         if now < self._next_look or (marks := self._marks()) == self._seen:
             return

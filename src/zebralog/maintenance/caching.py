@@ -142,12 +142,15 @@ def _first_in_budget(session: Session, inventories: Sequence[Inventory], jobs: l
     for _, item in sorted(wanted, key=lambda pair: pair[0], reverse=True):
         if isinstance(item, _Job):
             room -= _SIZE_BY_PARQUET * sum(file.size for file in item.files) - sum(old.size for old in item.replaced)
-            fitting += [item] * (room >= 0)
-            done.rows_left_out += rows_of(item.files) * (room < 0 and item.view == item.inventory.dataset.name)
+            if room >= 0:
+                fitting.append(item)
+            elif item.view == item.inventory.dataset.name:
+                done.rows_left_out += rows_of(item.files)
         elif (room := room - item.size) >= 0:
             done.copies, done.bytes = done.copies + 1, done.bytes + item.size
         else:
             copies[item.name][0].cache.drop([item.name])
-            done.rows_left_out += item.rows * (item.view == item.dataset)
+            if item.view == item.dataset:
+                done.rows_left_out += item.rows
     # Every page needs the datasets' own views, and only a few lists the daily ones.
     return min(fitting, key=lambda job: job.view != job.inventory.dataset.name, default=None)

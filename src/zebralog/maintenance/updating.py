@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from zebralog.core.errors import ZebraError, suggest
 from zebralog.core.settings import Settings
+from zebralog.core.units import counted
 from zebralog.enrich.crawler_ranges import RANGE_LISTS, networks_in, with_fetched
 from zebralog.enrich.geo_files import described
 from zebralog.io.download import AbsentError, download
@@ -38,7 +39,8 @@ def sources_of(folder: Folder, settings: Settings, mirror: str | None) -> dict[s
     """The URL of each one that is in use."""
     urls = _DATABASES | {name: each.url for name, each in RANGE_LISTS.items()}
     given = settings.update.changed({"mirror": mirror}) if mirror else settings.update
-    for name in given.sources.keys() - urls.keys():
+    if strays := given.sources.keys() - urls.keys():
+        name = min(strays)
         raise ZebraError(f"update.sources: there is no source {name!r}", suggest(name, urls), str(folder.settings_file))
     if given.mirror:
         base = _as_url(given.mirror, Path.cwd() if mirror else folder.path).rstrip("/")
@@ -89,7 +91,7 @@ def _update_list(folder: Folder, name: str, url: str, again: bool, today: date) 
     before = folder.crawler_ranges()
     if (after := with_fetched(before, {name: networks}, today, afresh=again)) != before:
         folder.set_crawler_ranges(after)
-    return Fetched(name, after != before, f"{len(networks):,} range{'s' * (len(networks) != 1)}")
+    return Fetched(name, after != before, counted(len(networks), "range"))
 
 
 def _update_database(name: str, url: str, file: Path, again: bool, today: date) -> Fetched:
@@ -107,7 +109,7 @@ def _update_database(name: str, url: str, file: Path, again: bool, today: date) 
             return Fetched(name, True, f"built {_install(name, pieces, file)}")
         except AbsentError as error:
             cause = error.cause
-    raise ZebraError(cause + ", for this month and the last" * (len(months) > 1))
+    raise ZebraError(f"{cause}, for this month and the last" if len(months) > 1 else cause)
 
 
 def _install(kind: str, pieces: Iterator[bytes], file: Path) -> date:
