@@ -14,6 +14,7 @@ from zebralog.cli.process import reuse_freed_memory
 from zebralog.cli.text import printable, say, say_error
 from zebralog.core.errors import UsageError, ZebraError
 from zebralog.core.units import counted
+from zebralog.io.lines import is_wide
 
 if TYPE_CHECKING:
     from zebralog.lake.lake import Lake
@@ -88,7 +89,7 @@ def _queries(params: str, encoding: str) -> Iterator[TextIO]:
         file = sys.stdin.buffer if params == "-" else Path(params).open("rb")  # noqa: SIM115
     except OSError as error:
         raise ZebraError(f"cannot be read: {error.strerror}", "give a file of queries, or -", params) from None
-    if codecs.lookup(encoding).name.startswith(("utf-16", "utf-32")):
+    if is_wide(codecs.lookup(encoding).name):
         start = cast("io.BufferedReader", file).peek(4)[:4]
         if b"\0" not in start and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             encoding = "utf-8-sig"  # the tables are wide, but typed queries are not

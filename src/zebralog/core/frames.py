@@ -5,6 +5,8 @@ from typing import Any
 
 import polars as pl
 
+NO_REJECTS = pl.DataFrame(schema={"index": pl.UInt32, "reason": pl.String, "raw": pl.String})
+
 
 def read_lines(block: Sequence[bytes | memoryview]) -> pl.DataFrame:
     """Columns: index, raw. A line goes first, since Polars takes text that starts like a zlib stream (`x^`) for one."""

@@ -180,5 +180,7 @@ def _check_apart(dataset: Dataset, others: list[Dataset]) -> None:
         if mine and theirs and other.name not in built_in_names() and (both := {*mine.types} & {*theirs.types}):
             raise ZebraError(f"records.types: the dataset {other.name} takes {min(both)} already", "leave it out")
         for key in ("views", "inner_views", "macros", "publish", "layouts"):
-            for name in getattr(dataset, key).keys() & getattr(other, key).keys():
-                raise ZebraError(f"{key}.{name}: the dataset {other.name} has this name already", "give it another")
+            if shared := getattr(dataset, key).keys() & getattr(other, key).keys():
+                raise ZebraError(
+                    f"{key}.{min(shared)}: the dataset {other.name} has this name already", "give it another"
+                )

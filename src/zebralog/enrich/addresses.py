@@ -11,7 +11,6 @@ from zebralog.core.frames import mended, one_by_one
 from zebralog.enrich.networks import IPV4, Numbers, packed_ipv6
 
 _MAPPED = bytes(10) + b"\xff\xff"
-_EVERYWHERE = ("0.0.0.0/0", "::/0")
 _BRACKETED = re.compile(r"\[([^\[\]]*)\](?::\d*)?")
 _HOST_AND_PORT = re.compile(r"([^:\s]+):\d{1,5}")
 _PADDED_IPV4 = re.compile(r"(?a)\d{1,3}(?:\.\d{1,3}){3}")
@@ -91,7 +90,7 @@ def _clients_in(headers: pl.Series, trusted: tuple[str, ...]) -> pl.Series:
     starts = ends - lengths
     untrusted = np.where(numbers.within(trusted), 0, np.arange(len(hops)))
     stops = np.maximum(np.maximum.reduceat(untrusted, starts), starts)
-    stops += ~numbers.within(_EVERYWHERE)[stops]
+    stops += ~numbers.are_addresses()[stops]
     return hops.gather(pl.Series(stops).set(pl.Series(stops == ends), None))
 
 

@@ -26,9 +26,7 @@ def places(addresses: pl.Series, databases: tuple[Path, ...]) -> pl.DataFrame:
         readers = _readers(databases, versions(databases))
     addresses = addresses.cast(pl.String)
     numbers = Numbers.of(addresses)
-    public = np.zeros(len(addresses), dtype=bool)
-    public[numbers.rows4] = public[numbers.rows6] = True
-    public &= ~numbers.within(UNROUTED + DOCUMENTATION)
+    public = numbers.are_addresses() & ~numbers.within(UNROUTED + DOCUMENTATION)
     found, *others = (reader.find(addresses, numbers, pl.Series(public)) for reader in readers)
     for other in others:
         # A place comes whole from one file, so that no city is put in another file's country.

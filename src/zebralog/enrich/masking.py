@@ -129,14 +129,15 @@ class Masker:
     @cached_property
     def _suspect(self) -> str:
         patterns = [_SUSPECT, rf"{self.names.stems}[^/?&=]*[=:>%\\\n]"]
-        patterns += [_SUSPECT_NUMBER] * self.numbers
+        if self.numbers:
+            patterns.append(_SUSPECT_NUMBER)
         if not all(name.isascii() and name.isalnum() for name in self.names.added):  # these may come escaped
             patterns.append(r"[%\\]")
         return "|".join(patterns)
 
     @cached_property
     def _shapes(self) -> re.Pattern[str]:
-        return re.compile("|".join(_SHAPES + _NUMBER_SHAPES * self.numbers))
+        return re.compile("|".join(_SHAPES + _NUMBER_SHAPES if self.numbers else _SHAPES))
 
     def _is_secret(self, name: str) -> bool:
         """A name may be escaped though its `=` is not: user%5Bpassword%5D=."""

@@ -19,7 +19,7 @@ _ESCAPED_SEPARATOR = r"\\(?:x22|x5[Cc]|u0022|[nrt])"
 def spelling(value: str) -> tuple[str, int]:
     """The value as `mentions` gives it, and the `length` to ask for."""
     address = clean_addresses(pl.Series([value]))
-    if _is_address(address).item():
+    if Numbers.of(address).are_addresses()[0]:
         return address.item(), ADDRESS
     words = _words(_plain(pl.Series([value]))).item().to_list()
     return " ".join(words), max(len(words), 1)
@@ -58,7 +58,3 @@ def _addresses(texts: pl.Series) -> pl.DataFrame:
 
 def _each(lists: pl.Series) -> pl.DataFrame:
     return lists.to_frame("value").with_row_index("row").explode("value", empty_as_null=False)
-
-
-def _is_address(values: pl.Series) -> pl.Series:
-    return pl.Series(Numbers.of(values).within(("0.0.0.0/0", "::/0")))

@@ -44,6 +44,11 @@ class Numbers:
         rows6 = others[np.array([value is not None for value in packed], dtype=bool)]
         return cls(len(addresses), rows4, ipv4, rows6, np.frombuffer(b"".join(filter(None, packed)), "S16"))
 
+    def are_addresses(self) -> NDArray[np.bool_]:
+        found = np.zeros(self.height, dtype=bool)
+        found[self.rows4] = found[self.rows6] = True
+        return found
+
     def within(self, networks: tuple[str, ...]) -> NDArray[np.bool_]:
         """For each row, whether it is an address in one of the networks."""
         inside = np.zeros(self.height, dtype=bool)

@@ -17,7 +17,7 @@ METHOD = (
 LOCAL_TIME = r"\d\d?/[A-Za-z]{3}/\d{4}:\d\d:\d\d:\d\d(?:\.\d+)?(?: [+-]\d{4})?"
 ISO_TIME = r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d(?::?\d\d)?| [+-]\d\d:?\d\d| UTC| GMT)?"
 
-_LONGEST_TOLD = 2000  # characters; a value's start is enough
+_LONGEST_READ = 2000  # characters; a value's start is enough
 _IPV4 = r"\d{1,3}(?:\.\d{1,3}){3}"
 _IPV6 = r"(?=[\w:]*::|(?:\w+:){7})[0-9A-Fa-f:]{2,45}(?:\.\d{1,5}){0,4}(?:%[\w.-]+)?"
 _ADDRESS = rf"(?:{_IPV4}|{_IPV6}|\[{_IPV6}\]|unix:|unknown)"
@@ -54,25 +54,25 @@ _KINDS = {
 }
 _KIND = re.compile("|".join(f"({pattern})" for pattern in _KINDS.values()), re.ASCII | re.DOTALL)
 _KIND_NAMES = list(_KINDS)
-_UNTOLD = frozenset({"name", "word", "text"})
+_PLAIN_TEXT = frozenset({"name", "word", "text"})
 # With those that nginx, IIS, AWS and Cloudflare add.
 _STATUSES = {0, -1, *HTTPStatus, 419, 420, 440, 444, 449, 450, 460, 463, 464, *range(494, 500), 509, *range(520, 531)}
 _STATUSES |= {561, 598, 599, 999}
 
 _ADDRESSES = frozenset({"address", "address with a port", "list of addresses"})
 _HOSTS = frozenset({"site", "host name", "address with a port", "name"})
-# What a variable may hold. A client can send anything, so untold text is allowed in most of what it sends.
+# What a variable may hold. A client can send anything, so plain text is allowed in most of what it sends.
 _HOLDS = {
     "remote_addr": _ADDRESSES | {"host name", "name"},
-    "remote_user": _UNTOLD | {"number", "host name", "id"},
-    "request": _UNTOLD | {"request", "method", "path"},
-    "request_method": {"method"} | _UNTOLD,
-    "server_protocol": _UNTOLD | {"protocol", "decimal", "agent"},
-    "proxy_upstream_name": _UNTOLD | {"host name"},
+    "remote_user": _PLAIN_TEXT | {"number", "host name", "id"},
+    "request": _PLAIN_TEXT | {"request", "method", "path"},
+    "request_method": {"method"} | _PLAIN_TEXT,
+    "server_protocol": _PLAIN_TEXT | {"protocol", "decimal", "agent"},
+    "proxy_upstream_name": _PLAIN_TEXT | {"host name"},
     "http_referer": {"URL", "host name", "path"},
-    "http_user_agent": _UNTOLD | {"agent", "host name"},
+    "http_user_agent": _PLAIN_TEXT | {"agent", "host name"},
     **dict.fromkeys(
-        ("request_uri", *names.PATHS), _UNTOLD | {"path", "URL", "site", "host name", "address with a port"}
+        ("request_uri", *names.PATHS), _PLAIN_TEXT | {"path", "URL", "site", "host name", "address with a port"}
     ),
     **dict.fromkeys(names.FORWARDED_FOR, _ADDRESSES),
     **dict.fromkeys(names.HOSTS, _HOSTS | {"address"}),
@@ -86,20 +86,19 @@ _ORIGIN = re.compile(rf"(https?:)//|//(?:{_NAME}|{_IPV4}|\[{_IPV6}\]|[\w-]+(?=:)
 
 @lru_cache(maxsize=4096)
 def kind_of(value: str) -> str:
-    found = _KIND.fullmatch(value[:_LONGEST_TOLD])
+    found = _KIND.fullmatch(value[:_LONGEST_READ])
     return _KIND_NAMES[found.lastindex - 1] if found and found.lastindex else "text"
 
 
 def kinds_of(values: Iterable[str | None]) -> Counter[str]:
     """Absent values are of no kind."""
-    return Counter(kind_of(value[:_LONGEST_TOLD]) for value in values if value is not None and value not in ABSENT)
+    return Counter(kind_of(value[:_LONGEST_READ]) for value in values if value is not None and value not in ABSENT)
 
 
 def are_statuses(values: Sequence[str]) -> bool:
     given = [value for value in values if value not in ABSENT]
-    return sum(bool(re.fullmatch(r"-1|[0-9]{1,3}", value)) and int(value) in _STATUSES for value in given) * 2 > len(
-        given
-    )
+    statuses = [value for value in given if re.fullmatch(r"-1|[0-9]{1,3}", value) and int(value) in _STATUSES]
+    return len(statuses) * 2 > len(given)
 
 
 def are_private(addresses: Iterable[str]) -> bool:
@@ -158,8 +157,8 @@ def _holds(name: str, values: Sequence[str], lines: int) -> bool:
     if name == "remote_user" and kinds["number"] == lines:  # as likely a port or a time: some visitors have no login
         return False
     right = sum(kinds[kind] for kind in _HOLDS[name])
-    others = sum(count for kind, count in kinds.items() if kind not in _HOLDS[name] | _UNTOLD)
-    if merged := sum(_is_several_fields(name, value[:_LONGEST_TOLD]) for value in values):
+    others = sum(count for kind, count in kinds.items() if kind not in _HOLDS[name] | _PLAIN_TEXT)
+    if merged := sum(_is_several_fields(name, value[:_LONGEST_READ]) for value in values):
         right, others = max(right - merged, 0), others + merged
     return others <= max(right, lines * FEW) and (len(values) - right) * 2 <= lines
 
@@ -176,4 +175,4 @@ def _is_several_fields(name: str, value: str) -> bool:
     words = value.split()
     if len(words) < 2:
         return value[0] == '"' or value == "|"  # Compose's, after the container's name
-    return any(word in ABSENT or word[0] == '"' or kind_of(word.strip("[]()")) not in _UNTOLD for word in words)
+    return any(word in ABSENT or word[0] == '"' or kind_of(word.strip("[]()")) not in _PLAIN_TEXT for word in words)

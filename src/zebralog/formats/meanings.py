@@ -38,9 +38,8 @@ _WITH_UNIT = re.compile(r"(?:[0-9.]+(?:h|m|[mnuµμ]?s))+")
 _AS_NGINX_WRITES = re.compile(r"[0-9]{1,6}\.[0-9]{1,3}")
 _NGINX_TIMES = ("request_time", "responsetime", "generation_time_milli")
 _NGINX_KEY = re.compile(r"upstream.*|http_(?:user_agent|referer)|body_bytes_sent|time_local|time_iso8601")
-_SENT_BY_CLIENTS = re.compile(
-    r"http_(?:host|x_forwarded_for)|request_(?:method|uri)|query_string"
-)  # so any value may be
+# These may hold anything.
+_SENT_BY_CLIENTS = re.compile(r"http_(?:host|x_forwarded_for)|request_(?:method|uri)|query_string")
 _ANY_UNIT = ("duration", "latency", "elapsed")
 _SHIPPERS_MARKS = {"source_type", "ecs", "@metadata"}  # Vector and Filebeat add their own time and host to a record
 _AFTER_THE_CLIENT = {"ident", "identity", "user-identifier", "user"}  # in the common log format
@@ -66,7 +65,8 @@ def meant(keys: Sequence[tuple[str, str]], records: Sequence[Mapping[str, Any]])
     if hosts and not has_client and all(re.fullmatch(_IP, host) for host in hosts):
         # The common log format calls its client the host. Elsewhere the address may be the server's.
         found = [pair for pair in found if pair != ("host", "host")]
-        found += [("remote_addr", "host")] * bool(spelled & _AFTER_THE_CLIENT)
+        if spelled & _AFTER_THE_CLIENT:
+            found.append(("remote_addr", "host"))
     return found
 
 

@@ -12,6 +12,7 @@ IGNORED = "_"
 UNREAD = "field_"  # before the number of a field whose meaning is not known
 ANY_TRAILING = r'(?: [^"]*(?:"[^"]*"[^"]*)*)?'  # whole fields: an open quote means that the line was cut
 
+_QUICK, _ESCAPED, _LOOSE = range(3)  # how much a pattern forgives
 _CUT = "\0"
 _NUMBER = rf"[0-9]{{1,{MOST_DIGITS}}}|-"
 _SECONDS = r"[0-9.]+|-"
@@ -52,7 +53,7 @@ def nginx_tokens(template: str) -> list[Token]:
 
 def patterns(tokens: Sequence[Token], trailing: str | None = None) -> Patterns:
     """`trailing` matches fields that the format does not name."""
-    quick, escaped, loose = (_pattern(tokens, level) + _ending(trailing) for level in range(3))
+    quick, escaped, loose = (_pattern(tokens, level) + _ending(trailing) for level in (_QUICK, _ESCAPED, _LOOSE))
     parts, fields = _between_quotes(tokens, trailing), _fields(tokens, trailing)
     return Patterns(parts=parts, exact=(quick, escaped), loose=(loose,), fields=fields)
 
@@ -72,7 +73,7 @@ def _fields(tokens: Sequence[Token], trailing: str | None) -> tuple[tuple[Field,
     fields, named = list[tuple[Field, str]](), {IGNORED, "remote_ident"}
     for variable, before, ending in zip(variables, ["", *literals], [*literals, "\n"], strict=True):
         closing = ending[0].strip("\n")
-        pattern = variable.pattern or _value(variable.name, before[-1:], closing, 0)
+        pattern = variable.pattern or _value(variable.name, before[-1:], closing, _QUICK)
         if closing and not (closing.isascii() and _stops_at(pattern, closing)):
             return ()
         name = f"#{len(fields)}" if variable.name in named else variable.name
@@ -91,7 +92,7 @@ def _stops_at(pattern: str, character: str) -> bool:
 
 def _between_quotes(tokens: Sequence[Token], trailing: str | None) -> tuple[str, ...]:
     """A pattern for each part of a usual line, once it is cut at the format's own quotes."""
-    parts = (_pattern(tokens, 0, quote=_CUT) + _ending(trailing)).split(_CUT)
+    parts = (_pattern(tokens, _QUICK, quote=_CUT) + _ending(trailing)).split(_CUT)
     return tuple(parts) if parts[1:] else ()
 
 
@@ -104,7 +105,7 @@ def _pattern(tokens: Sequence[Token], level: int, quote: str = '"') -> str:
     for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
         if isinstance(token, str):
             literal = _escape(token).replace('"', quote)
-            parts.append(re.sub(" +", " +", literal) if level == 2 else literal)
+            parts.append(re.sub(" +", " +", literal) if level == _LOOSE else literal)
             continue
         opening = before[-1:] if isinstance(before, str) else ""
         closing = after[:1] if isinstance(after, str) else ""
@@ -116,24 +117,24 @@ def _pattern(tokens: Sequence[Token], level: int, quote: str = '"') -> str:
 
 def _value(name: str, opening: str, closing: str, level: int) -> str:
     if name in _FIXED:
-        return _FIXED[name] + ("|" if level else "")
-    if name == "remote_ident" and level == 2:
+        return _FIXED[name] + ("|" if level != _QUICK else "")
+    if name == "remote_ident" and level == _LOOSE:
         return "-"  # else any prefix would pass for a client, an ident and a user with spaces
     if name == "uri" and not closing:
-        return "[^?]*" if level == 2 else "[^ ?]*"  # the query may follow with nothing between
+        return "[^?]*" if level == _LOOSE else "[^ ?]*"  # the query may follow with nothing between
     if name in HOSTS and not closing:
         return '[^ "/]*'  # the URL may follow with nothing between
-    if level == 2 and not _NEVER_LOOSE.fullmatch(name):
+    if level == _LOOSE and not _NEVER_LOOSE.fullmatch(name):
         return ".*?"
     if opening == closing == '"':
-        return r'(?:[^"\\]|\\.)*' if level else QUOTED_TEXT
+        return r'(?:[^"\\]|\\.)*' if level != _QUICK else QUOTED_TEXT
     if name in _BARE and closing in ("", " "):
         return _BARE[name]
     if closing not in ("", " ") and not (name == "remote_addr" and closing == ":"):
         return f"[^{_escape(closing)}]*" if opening == "[" or closing != ":" else "[^ :]*"
-    if level and name == "time_iso8601":
+    if level != _QUICK and name == "time_iso8601":
         return r"[^ ]*(?: [0-9]{2}:[^ ]+(?: [+-][0-9:]{4,5}| UTC| GMT)?)?"
-    if level and _LISTS.fullmatch(name):
+    if level != _QUICK and _LISTS.fullmatch(name):
         return r'[^ ",]*(?:(?:, *| : )[^ ",]+)*'
     if name.startswith(UNREAD):
         return '[^ "]*'

@@ -49,7 +49,8 @@ def _spellings(timezone: str, pattern: str | None) -> list[pl.Expr]:
         return [_with_offset(_text, pattern)]
     if pattern:  # of the names that %Z gives, only these mean one thing everywhere
         in_utc = pl.when(_text.str.contains(r"\b(?:UTC|GMT)\b")).then(_text)
-        return [_local(in_utc, pattern, "UTC")] * ("%Z" in pattern) + [_local(_text, pattern, timezone)]
+        local = _local(_text, pattern, timezone)
+        return [_local(in_utc, pattern, "UTC"), local] if "%Z" in pattern else [local]
     return [
         *(_with_offset(_text, spelling) for spelling in _WITH_OFFSET),
         *(_local(_text, spelling, timezone) for spelling in _WITHOUT),

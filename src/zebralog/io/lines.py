@@ -33,6 +33,10 @@ def check_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def is_wide(encoding: str) -> bool:
+    return encoding.startswith(("utf-16", "utf-32"))
+
+
 def line_encoding(encoding: str) -> str:
     """The encoding of chunks. UTF-16 and UTF-32 cannot be cut at a byte, so they become UTF-8 first."""
     return "utf-8" if encoding.startswith("utf-") else encoding
@@ -44,7 +48,7 @@ def read_runs(content: Iterable[bytes], encoding: str, name: str, *, is_start: b
     What only the way of saving changes (line ends, byte order marks, NUL padding) is evened out first, so that it
     changes neither the rows nor the hashes.
     """
-    if encoding.startswith(("utf-16", "utf-32")):
+    if is_wide(encoding):
         content = as_utf8(content, encoding, name)
     return whole_lines(_with_lf_ends(content, is_start), MAX_LINE_BYTES, _stand_in, unpad=True)
 

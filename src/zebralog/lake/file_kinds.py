@@ -4,6 +4,7 @@ import re
 from pathlib import PurePath
 
 from zebralog.core.errors import ZebraError
+from zebralog.io.lines import is_wide
 
 OPENING_BYTES = 4096
 
@@ -56,7 +57,7 @@ def check_is_text(opening: bytes, encoding: str, path: str) -> None:
     if re.match(_NOT_TEXT, opening):
         remedy = "unpack it, or save it as CSV, or start its name with _"
         raise ZebraError("is a workbook, an archive or another binary file", remedy, path)
-    if not encoding.startswith(("utf-16", "utf-32")):
+    if not is_wide(encoding):
         for start, wide in _WIDE_ENCODINGS.items():
             if re.match(start, opening):
                 raise ZebraError(f"looks like {wide[:6].upper()}", f"give --encoding {wide}", path)

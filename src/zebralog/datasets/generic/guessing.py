@@ -91,8 +91,9 @@ def with_time(
     clocks = [key for key, texts in values.items() if _mostly(texts.str.contains(_CLOCK))]
     if given:
         named = [given] if spelled(records, given) else given.split(",")
-        for name in (name for name in named if not spelled(records, name)):
-            raise ZebraError(f"has no column {name!r} for --time", suggest(name, values))
+        for name in named:
+            if not spelled(records, name):
+                raise ZebraError(f"has no column {name!r} for --time", suggest(name, values))
         keys = [spelled(records, name) or name for name in named]
     else:
         keys = [_time_key(values, time_format, timezone)]

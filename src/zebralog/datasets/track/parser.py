@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from zebralog.core.frames import count_values, first_reason, mended, read_lines
+from zebralog.core.frames import NO_REJECTS, count_values, first_reason, mended, read_lines
 from zebralog.core.model import Block, Parsed, Parser
 from zebralog.enrich.addresses import clean_addresses
 from zebralog.enrich.agents import agents
@@ -32,7 +32,6 @@ POSITIONS = {
     "user_agent": 29,
 }
 _ABSENT = ("", "\\N", "null", "NULL")
-_NO_REJECTS = pl.DataFrame(schema={"index": pl.UInt32, "reason": pl.String, "raw": pl.String})
 
 
 @dataclass(frozen=True)
@@ -55,9 +54,9 @@ class TrackParser(Parser):
         fields = fields.with_columns(time=read_times(clocks, self.timezone))
         good = fields["regular"] & fields["time"].is_not_null()
         if good.all():
-            return Parsed(self._enrich(fields), _NO_REJECTS, {})
+            return Parsed(self._enrich(fields), NO_REJECTS, {})
         rest = self._explain(read_lines(block).filter(~good))
-        rejects = rest.filter(pl.col("skip").is_null()).select(_NO_REJECTS.columns)
+        rejects = rest.filter(pl.col("skip").is_null()).select(NO_REJECTS.columns)
         return Parsed(self._enrich(fields.filter(good)), rejects, count_values(rest["skip"]))
 
     def mask(self, raw: pl.Expr) -> pl.Expr:

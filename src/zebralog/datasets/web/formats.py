@@ -137,8 +137,9 @@ def _checked_shape(given: dict[str, Any]) -> Shape:
     }
     needed, *optional = own.get(kind, ["keys"])
     known = ["kind", needed, *optional, *(each.name for each in fields(Shape))]
-    for key in (key for key in given if key not in known):
-        raise ZebraError(f"there is no key {key!r}", suggest(key, known), "shape")
+    for key in given:
+        if key not in known:
+            raise ZebraError(f"there is no key {key!r}", suggest(key, known), "shape")
     lists = [given.get("patterns", []), given.get("older", [])]
     lists += given["keys"].values() if isinstance(given.get("keys"), dict) else []
     try:

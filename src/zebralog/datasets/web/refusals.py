@@ -101,7 +101,9 @@ def _template(inferred: Inferred, lines: Sequence[str]) -> str:
         return template
     time = next(filter(None, map(_WRITTEN_TIME.search, lines)))
     day, clock, zone = (f"${name}" for name in TIME_PIECES)
-    pieces = day + time["gap"] + clock + f" {zone}" * time["zone"].startswith(" ") if time["bare"] else day
+    pieces = day
+    if time["bare"]:
+        pieces += time["gap"] + clock + (f" {zone}" if time["zone"].startswith(" ") else "")
     return template.replace("$time_iso8601", pieces)
 
 

@@ -71,8 +71,9 @@ class FeedLayout:
         """`declared` are the fields of other record types, as DATASET.COLUMN."""
         place = f"zebra.toml: xdr.feeds.{name}"
         known = [*POSITIONS, *ACCESS_POSITIONS, *declared]
-        for column in feed.columns.keys() - known:
-            raise ZebraError(f"there is no column {column!r}", suggest(column, known), place)
+        for column in feed.columns:
+            if column not in known:
+                raise ZebraError(f"there is no column {column!r}", suggest(column, known), place)
         positions = {column: feed.columns.get(column, at + feed.shift) for column, at in POSITIONS.items()}
         last = max(positions.values())
         if feed.width is not None and feed.width <= last:

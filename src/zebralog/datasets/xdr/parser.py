@@ -7,16 +7,15 @@ from functools import cache
 
 import polars as pl
 
-from zebralog.core.frames import count_values, first_reason, read_lines
+from zebralog.core.frames import NO_REJECTS, count_values, first_reason, read_lines
 from zebralog.core.model import Block, Parsed, Parser
 from zebralog.datasets.xdr.layout import HTTP, RECORD_TYPES, TAIL_TEXTS, FeedLayout
 from zebralog.datasets.xdr.privacy import HOST_NAME, agent_and_type, has_landmark, mask_record, spans_columns
-from zebralog.datasets.xdr.records import Records, record_start, record_type
+from zebralog.datasets.xdr.records import Records, quoted_fields, record_start, record_type
 from zebralog.datasets.xdr.values import Values, tidy_text, with_access, with_devices
 from zebralog.formats.fields import read_fields
 from zebralog.native.dictionaries import Dictionaries, stacked
 
-_NO_REJECTS = pl.DataFrame(schema={"index": pl.UInt32, "reason": pl.String, "raw": pl.String})
 _HOST_NAME = f"^{HOST_NAME}$"
 _dictionaries = Dictionaries()
 
@@ -43,7 +42,7 @@ class XdrParser(Parser):
         lines = found.with_columns(numbers).select(columns)
         usual, rows = lines["usual"], lines.drop("usual")
         if usual.all():
-            return Parsed(_finished(rows), _NO_REJECTS, {})
+            return Parsed(_finished(rows), NO_REJECTS, {})
         left = read_lines(block).filter(~usual).with_columns(record_type=record_type(layout, self.separator))
         others, rejects = {}, []
         for records in self.others:
@@ -84,7 +83,7 @@ class XdrParser(Parser):
         kept = found.filter(pl.col("skip").is_null())
         return Parsed(
             kept.filter(pl.col("reason").is_null()).select("index", *values.rows()),
-            kept.filter(pl.col("reason").is_not_null()).select(_NO_REJECTS.columns),
+            kept.filter(pl.col("reason").is_not_null()).select(NO_REJECTS.columns),
             count_values(found["skip"]),
         )
 
@@ -145,12 +144,11 @@ class XdrParser(Parser):
 
     def _fields(self, raw: pl.Expr) -> pl.Expr:
         """Quotes protect a separator only where that gives the usual width. Between bars, they are just text."""
-        plain, gap = raw.str.split(self.separator), re.escape(self.separator)
+        plain = raw.str.split(self.separator)
         if self.separator == "|":
             return plain
-        ended = (raw + self.separator).str.extract_all(rf'(?: *"(?:[^"]|"")*"\s*|[^{gap}]*){gap}')
-        quoted = ended.list.eval(pl.element().str.strip_suffix(self.separator))
-        return pl.when(ended.list.len() == self.width).then(quoted).otherwise(plain)
+        quoted = quoted_fields(raw, self.separator)
+        return pl.when(quoted.list.len() == self.width).then(quoted).otherwise(plain)
 
 
 def _finished(rows: pl.DataFrame) -> pl.DataFrame:

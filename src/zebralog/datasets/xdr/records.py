@@ -91,10 +91,13 @@ def record_start(separator: str) -> str:
 
 def _fields(separator: str) -> pl.Expr:
     """Between bars, quotes are just text."""
-    if separator == "|":
-        return pl.col("raw").str.split(separator)
+    return pl.col("raw").str.split(separator) if separator == "|" else quoted_fields(pl.col("raw"), separator)
+
+
+def quoted_fields(raw: pl.Expr, separator: str) -> pl.Expr:
+    """A separator between quotes is part of its field."""
     gap = re.escape(separator)
-    ended = (pl.col("raw") + separator).str.extract_all(rf'(?: *"(?:[^"]|"")*"\s*|[^{gap}]*){gap}')
+    ended = (raw + separator).str.extract_all(rf'(?: *"(?:[^"]|"")*"\s*|[^{gap}]*){gap}')
     return ended.list.eval(pl.element().str.strip_suffix(separator))
 
 

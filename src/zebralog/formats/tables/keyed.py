@@ -45,8 +45,8 @@ def read_keyed(path: Path, encoding: str, sheet: str | None, key: str | None, li
         if label or values.count():
             name = column_name(_as_name(label), position, (), [*columns, "imported"])
             columns[name] = values if position == at else _typed(values, grid.decimal_comma)
-    for line in grid.rows.filter(pl.col(str(at)).is_null())[LINE]:
-        raise grid.error(line, f"the row has no {labels[at]}", "fill it in, or delete the row")
+    if len(keyless := grid.rows.filter(pl.col(str(at)).is_null())[LINE]):
+        raise grid.error(keyless[0], f"the row has no {labels[at]}", "fill it in, or delete the row")
     return KeyedTable(grid, pl.DataFrame(columns))
 
 

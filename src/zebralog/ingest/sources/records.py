@@ -21,7 +21,7 @@ from zebralog.ingest.masking import guarded
 from zebralog.ingest.options import Options
 from zebralog.ingest.sources.feeds import Feed, Round
 from zebralog.io.chunks import Chunk, hashes_of, read_chunks
-from zebralog.io.lines import MAX_LINE_BYTES, line_encoding
+from zebralog.io.lines import MAX_LINE_BYTES, is_wide, line_encoding
 from zebralog.store.ledger import Source
 
 _SETTLED_LINES = 200  # a format that was chosen from fewer is chosen anew with each batch
@@ -101,10 +101,6 @@ def _evened(record: bytes) -> bytes:
 
 def in_line_encoding(record: bytes, encoding: str) -> bytes:
     return record.decode(encoding, "backslashreplace").encode() if is_wide(encoding) else record
-
-
-def is_wide(encoding: str) -> bool:
-    return encoding.startswith(("utf-16", "utf-32"))
 
 
 @dataclass(frozen=True)

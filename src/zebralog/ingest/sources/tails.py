@@ -11,7 +11,7 @@ from zebralog.ingest.sources.feeds import Round, Supply
 from zebralog.ingest.sources.reading import Bookmark, Reading
 from zebralog.io.compression import compression_of
 from zebralog.io.inputs import Input, fingerprint_of
-from zebralog.io.lines import MAX_LINE_BYTES
+from zebralog.io.lines import MAX_LINE_BYTES, is_wide
 
 _RESUMED_FROM_BYTES = 1 << 16  # a smaller file is read whole each time, so that its format rests on enough lines
 _MOST_TAILS = 2000
@@ -40,7 +40,7 @@ class _Extent:
     def of(cls, file: IO[bytes], has_settled: bool, encoding: str) -> "_Extent":
         status = os.fstat(file.fileno())
         size = status.st_size
-        end = _last_line_end(file, size) if not encoding.startswith(("utf-16", "utf-32")) else None
+        end = _last_line_end(file, size) if not is_wide(encoding) else None
         stop = size if end is None or has_settled else end
         return cls((status.st_dev, status.st_ino), size, end, stop, fingerprint_of(file, stop))
 

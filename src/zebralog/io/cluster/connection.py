@@ -177,7 +177,7 @@ def connect(address: str, *, need_workers: bool = True, patience: float | None =
         target = stack.enter_context(_local_cluster()) if address == "local" else address
         try:
             if isinstance(target, str):
-                _knock(target, patience or PATIENCE_SECONDS)
+                _check_answers(target, patience or PATIENCE_SECONDS)
             client = distributed.Client(
                 target, timeout=patience or PATIENCE_SECONDS, set_as_default=False, direct_to_workers=False
             )
@@ -195,7 +195,7 @@ def connect(address: str, *, need_workers: bool = True, patience: float | None =
         yield cluster
 
 
-def _knock(address: str, seconds: float) -> None:
+def _check_answers(address: str, seconds: float) -> None:
     """Dask's client waits for ever on a port that accepts and says nothing, as a frozen scheduler's does."""
 
     scheme, place = addressing.parse_address(address)

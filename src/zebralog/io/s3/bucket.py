@@ -110,7 +110,7 @@ class Bucket:
             is_unsupported = answer[1].replace(" ", "").endswith("NotImplemented") and self.service.conditional_puts
             hint = "; if it has no conditional puts, set conditional_puts = false under [s3]"
             is_passing = status and re.match(r"50[0234]|429", status[1])
-            return (OutageError if is_passing else ServiceError)(cause + hint * is_unsupported)
+            return (OutageError if is_passing else ServiceError)(cause + hint if is_unsupported else cause)
         if "HTTP error" in text:
             return OutageError(f"{self.endpoint} cannot be reached, or broke off")
         return ServiceError(" ".join(text.split()))

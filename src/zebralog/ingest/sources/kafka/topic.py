@@ -15,8 +15,8 @@ from zebralog.ingest.sources.feeds import Round
 from zebralog.ingest.sources.kafka import client as kafka_client
 from zebralog.ingest.sources.kafka.client import Client, TopicExtent
 from zebralog.ingest.sources.kafka.joining import Joining
-from zebralog.ingest.sources.records import Intake, Lines, ServerFeed, UnknownFormatError, in_line_encoding, is_wide
-from zebralog.io.lines import line_encoding
+from zebralog.ingest.sources.records import Intake, Lines, ServerFeed, UnknownFormatError, in_line_encoding
+from zebralog.io.lines import is_wide, line_encoding
 from zebralog.store.ledger import Source
 
 BATCH_MESSAGES, _BATCH_BYTES = 20_000, 16 << 20
