@@ -1,6 +1,5 @@
 """From TOML to a checked dataset: a store's keys are laid over the built-in ones, and what is left out is filled in."""
 
-import re
 import tomllib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
@@ -10,16 +9,15 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from zebralog.core.declaration import ENRICHED, MOST_COLUMNS, Dataset, Measure, PublishedTable, Report, Translated
+from zebralog.core.declaration import MOST_COLUMNS, Dataset
 from zebralog.core.errors import ZebraError, suggest
 from zebralog.core.model import ORIGIN_COLUMNS, REJECT_COLUMNS
 from zebralog.core.sections import first_fault, read_toml
+from zebralog.datasets.completing import completed
 
 Keys = dict[str, Any]
 
-_HEADLINE_MEASURES, _RAW_COLUMNS, _LOOKUP_LISTS = 6, 12, 3
 _NOT_DECLARED = ("name", "file", "defined", "extra_columns", "has_rules", "daily_views")
-_ROWS = Measure("count(*)", label=Translated.read({"en": "Rows", "zh": "记录数"}), additive=True)
 
 
 def built_in_keys(folder: Path) -> Keys:
@@ -37,8 +35,9 @@ def declared(name: str, built_in: Keys, file: Path | None = None, own: Keys | No
         own = own if own is not None else read_toml(file) if file else {}
     except OSError as error:
         raise ZebraError(f"cannot be read: {error.strerror}", "check the file and its permissions", place) from None
-    for key in own.keys() & {*_NOT_DECLARED}:
-        raise ZebraError(f"there is no key {key!r}", "take it out", place)
+    for key in _NOT_DECLARED:
+        if key in own:
+            raise ZebraError(f"there is no key {key!r}", "take it out", place)
     built_in = _merged(_common_keys(name, _merged(built_in, own).get("records")), built_in)
     keys = _merged(built_in, _with_ended_sql(own))
     if isinstance(reports := keys.get("reports"), dict) and isinstance(shared := keys.pop("every_report", {}), dict):
@@ -47,8 +46,9 @@ def declared(name: str, built_in: Keys, file: Path | None = None, own: Keys | No
         dataset = _adapter().validate_python(keys | {"name": name, "file": file and str(file)})
     except ValidationError as error:
         raise ZebraError(first_fault(error), place=place) from None
-    dataset = _completed(_with_extra_columns(dataset, built_in), own)
-    for key, cause, remedy in _faults(dataset, built_in):
+    dataset = completed(_with_extra_columns(dataset, built_in), own)
+    if fault := next(_faults(dataset, built_in), None):
+        key, cause, remedy = fault
         raise ZebraError(f"{key}: {cause}", remedy, place)
     return dataset
 
@@ -111,65 +111,6 @@ def _with_extra_columns(dataset: Dataset, built_in: Keys) -> Dataset:
     extra = {key: kind for key, kind in dataset.columns.items() if key not in own}
     columns = {key: kind for key, kind in dataset.columns.items() if key in own}
     return replace(dataset, columns=columns, extra_types=dataset.extra_types | extra, extra_columns=[*extra])
-
-
-def _completed(dataset: Dataset, own: Keys) -> Dataset:
-    """Whatever a store declares gets a report, a place on the page and a published table, unless it says otherwise."""
-    name, page = dataset.name, dataset.page
-    columns = ({"time": "timestamp"} if dataset.formats else {}) | dataset.columns
-    for key, mark in dataset.enrich.items():
-        columns |= {key: columns.get(key, "string")} | {f"{key}_{part}": kind for part, kind in ENRICHED[mark].items()}
-    dataset = replace(dataset, columns=columns, measures=dataset.measures or {"rows": _ROWS})
-    usual = [*dataset.measures_of(name)]
-    own_measures = [key for key in own.get("measures", ()) if key in usual]
-    reports = {"overview": Report(help="The totals")} | dataset.reports
-    for key, dimension in dataset.dimensions.items():
-        is_listed = key in reports or any([*report.by] == [key] for report in reports.values())
-        if dimension.sql and key in own.get("dimensions", ()) and not is_listed:
-            measures = [*dict.fromkeys([*(page.headline or usual)[:3], *own_measures])]
-            reports[key] = Report([key], measures, help=dimension.help or f"By {key}", label=dimension.label)
-    for key in _listed_lookup_columns(dataset):
-        if key not in reports and all([*report.by] != [key] for report in reports.values()):
-            reports[key] = Report(
-                [key], [*dict.fromkeys([*(page.headline or usual)[:3], *own_measures])], help=f"By {key}"
-            )
-    for key, report in reports.items():
-        measures = [*(report.measures or dataset.measures_of(report.view or name))]
-        given = own.get("reports", {}).get(key, {})
-        # What every built-in report is sorted by, or shows in brief, may be none of this one's measures.
-        is_own = "measures" in given or key not in dataset.reports
-        brief = given.get("brief", ()) if is_own else report.brief
-        sort = report.sort if "sort" in given or (report.sort and not is_own) or report.across else None
-        reports[key] = replace(
-            report, measures=measures, brief=brief, sort=[f"-{m}" for m in measures[:1]] if sort is None else sort
-        )
-    added = [key for key in reports if dataset.file and (key in own.get("reports", ()) or key not in dataset.reports)]
-    published = {table.report for table in dataset.publish.values()}
-    tables = {re.sub(r"\W", "_", f"{name}_{key}"): PublishedTable(key) for key in added if key not in published}
-    listed = [key for key in added if reports[key].by and all(key not in tab for tab in page.tabs.values())]
-    page = replace(
-        page,
-        headline=page.headline or usual[:_HEADLINE_MEASURES],
-        measures=[*dict.fromkeys([*(page.measures or usual), *own_measures])],
-        columns=page.columns or [*[*dataset.columns][:_RAW_COLUMNS], "source_file", "line_number"],
-        tabs=page.tabs | ({"more": listed} if page.tabs and listed and "tabs" not in own.get("page", ()) else {}),
-    )
-    return replace(
-        dataset,
-        identity=dataset.identity
-        or [key for key, kind in dataset.columns.items() if key != "time" and "[" not in kind],
-        views={name: "FROM facts"} | dataset.views,
-        reports=reports,
-        page=page,
-        publish=dataset.publish | ({} if "publish" in own else tables),
-    )
-
-
-def _listed_lookup_columns(dataset: Dataset) -> Iterator[str]:
-    """The first few of text in each. Numbers are rather there to be measured."""
-    for name, lookup in dataset.lookups.items():
-        texts = [column for column, kind in lookup.columns.items() if lookup.on and kind == "string"]
-        yield from (dataset.joined_name(name, column) for column in texts[:_LOOKUP_LISTS])
 
 
 def _faults(dataset: Dataset, built_in: Keys) -> Iterator[tuple[str, str, str]]:
