@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -37,7 +38,7 @@ class FileSeries:
         """0 unless it comes as whole files, at short intervals."""
         if len(self.spans) < 3:
             return 0
-        period = median(end - before for (_, before), (_, end) in zip(self.spans, self.spans[1:], strict=False))
+        period = median(end - before for (_, before), (_, end) in pairwise(self.spans))
         return period if period <= _LONGEST_PERIOD and self.last - self.spans[-1][0] >= 0.8 * period else 0
 
 

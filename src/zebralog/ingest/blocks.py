@@ -82,7 +82,7 @@ class Staged:
     columns: dict[str, str] = field(default_factory=dict)
     files: list[DataFile] = field(default_factory=list)
     counts: list[tuple[int, int, bool]] = field(default_factory=list)  # source, rows, whether rejected
-    fruitful: list[int] = field(default_factory=list)  # the sources that gave rows, even ones that are not kept
+    sources_with_rows: list[int] = field(default_factory=list)  # even rows that are not kept
     times: list[tuple[int, int, LineTimes]] = field(default_factory=list)  # source, lines before these
 
     def forget(self, storage: Storage, files: Iterable[DataFile], pick: Callable[[pl.DataFrame], pl.Series]) -> None:
@@ -155,7 +155,7 @@ def _smaller(pieces: Sequence[Piece], most_lines: int) -> Iterator[list[Piece]]:
 
 def _inputs(pieces: Iterable[Piece]) -> str:
     names = [*dict.fromkeys(piece.origin.source_file for piece in pieces)]
-    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _stage(pieces: Sequence[Piece], target: Target) -> list[Staged]:
@@ -175,15 +175,14 @@ def _stage(pieces: Sequence[Piece], target: Target) -> list[Staged]:
     for dataset, parts in frames.items():
         staged = results.setdefault(dataset, Staged(dataset, _inputs(pieces)))
         rows, rejects = map(stacked, zip(*parts, strict=True))
-        staged.fruitful = rows["source_id"].rle().struct["value"].to_list()
+        staged.sources_with_rows = rows["source_id"].rle().struct["value"].to_list()
         if target.forgotten:
             rows, rejects = without_forgotten(target.forgotten.as_stored(), dataset, rows, rejects, staged.tally.skips)
-        if (
-            target.first_day
-            and (kept := rows.filter(pl.col("time").dt.date() >= target.first_day)).height < rows.height
-        ):
-            staged.tally.skips["past the retention"] += rows.height - kept.height
-            rows = kept
+        if target.first_day:
+            kept = rows.filter(pl.col("time").dt.date() >= target.first_day)
+            if kept.height < rows.height:
+                staged.tally.skips["past the retention"] += rows.height - kept.height
+                rows = kept
         staged.columns = column_types(rows)
         staged.files = stage_by_day(target.storage, dataset, rows)
         if rows.height:

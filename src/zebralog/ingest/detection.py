@@ -110,7 +110,7 @@ def _advice(chunk: Chunk, options: Options, name: str) -> tuple[str, str]:
             cause = f"{cause}; {miss.cause}\n  line: {line}"
             remedy = f"{miss.remedy}\n  or: {remedy}" if miss.remedy else remedy
             break
-    for fault in options.known.faults.values():
+    if fault := next(iter(options.known.faults.values()), None):
         return f"{cause}, and {fault.place} is broken: {fault.cause}", f"{fault.remedy or 'correct it'}. Or: {remedy}"
     return cause, remedy
 

@@ -182,5 +182,5 @@ class Pipeline:
                 self.writer.fed.add((source, staged.dataset))
                 if rejected:
                     self._with_rejects.add(source)
-            for source in staged.fruitful:
+            for source in staged.sources_with_rows:
                 self.without_rows.pop(source, None)

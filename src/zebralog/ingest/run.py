@@ -46,13 +46,13 @@ def load(folder: Folder, paths: Sequence[str], options: Options, observer: Obser
     with _feeds(folder, paths, options, following=False) as feeds:
         if not address:
             return _round(folder, feeds, options, observer, lambda: False)
-        from zebralog.ingest.distributed.files import far_supplies
+        from zebralog.ingest.distributed.files import remote_supplies
         from zebralog.ingest.distributed.workers import ClusterWorkers
         from zebralog.io.cluster.connection import connect
 
         with connect(address) as cluster:
             workers = ClusterWorkers(cluster, folder.path)
-            supplies = partial(far_supplies, workers)
+            supplies = partial(remote_supplies, workers)
             return _round(folder, feeds, options, observer, lambda: False, workers=workers, supplies=supplies)
 
 

@@ -1,6 +1,6 @@
 """A file, an object or a pipe, and its bytes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import IO
@@ -29,6 +29,12 @@ class Input:
 
 class ChangedError(ZebraError):
     """An input is no longer what the load began to read."""
+
+
+def total_size(inputs: Iterable[Input]) -> int | None:
+    """None if a pipe is among them."""
+    sizes = [item.size for item in inputs]
+    return None if None in sizes else sum(filter(None, sizes))
 
 
 def unreadable(name: str, error: OSError) -> ZebraError:

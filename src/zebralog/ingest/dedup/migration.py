@@ -1,5 +1,7 @@
 """Format 1 kept a hash of each line, but not its time. The rows have it."""
 
+from itertools import accumulate, pairwise
+
 import polars as pl
 
 from zebralog.datasets import built_in
@@ -35,9 +37,7 @@ def add_missing_times(writer: Writer) -> None:
 
 def _times_of(writer: Writer, dataset: str, parts: list[tuple[Source, int, int]]) -> list[LineTimes]:
     """A line without a row of its own counts as skipped."""
-    offsets = [0]
-    for _, start, stop in parts:
-        offsets.append(offsets[-1] + stop - start)
+    offsets = [0, *accumulate(stop - start for _, start, stop in parts)]
     bounds = [(source.id, start, stop, at) for (source, start, stop), at in zip(parts, offsets, strict=False)]
     wanted = pl.LazyFrame(bounds, ["source_id", "start#", "stop#", "at#"], orient="row")
     times, identity, line = LineTimes.skipped(offsets[-1]), built_in(dataset).identity, pl.col("line_number") - 1
@@ -50,4 +50,4 @@ def _times_of(writer: Writer, dataset: str, parts: list[tuple[Source, int, int]]
                 times.note_rows(found["at#"].to_numpy(), found, identity)
             else:
                 times.seconds[found["at#"].to_numpy()] = REJECTED
-    return [times[start:stop] for start, stop in zip(offsets, offsets[1:], strict=False)]  # noqa: RUF007
+    return [times[start:stop] for start, stop in pairwise(offsets)]

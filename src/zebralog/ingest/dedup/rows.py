@@ -13,12 +13,12 @@ _ORIGIN = ["source_id", "line_number"]
 
 def take_out(writer: Writer, lines: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
     """`lines` has source, line and second. Yields a table, and its rows' source_id, line_number and reason."""
-    doomed = lines.select(source_id="source", line_number=pl.col("line") + 1).lazy()
+    unwanted = lines.select(source_id="source", line_number=pl.col("line") + 1).lazy()
     for file in _files_with(writer, lines["source"], lines["second"]):
         rows = writer.scan(file)
-        found = _brief(rows, file).join(doomed, on=_ORIGIN, how="semi").collect()
+        found = _brief(rows, file).join(unwanted, on=_ORIGIN, how="semi").collect()
         if found.height:
-            kept = rows.join(doomed, on=_ORIGIN, how="anti", maintain_order="left")
+            kept = rows.join(unwanted, on=_ORIGIN, how="anti", maintain_order="left")
             writer.replace([file], kept.collect() if found.height < file.rows else None)
             for source, count in found["source_id"].value_counts().rows():
                 writer.ledger.count_rows(source, -count, rejected=not file.day)

@@ -82,8 +82,8 @@ class Deduplication:
         redone, self._redone = self._redone - self.retired, set()
         starts = {key: fresh[key] for key in sorted(fresh, reverse=True) if self.verdicts.same_as(key)}
         starts |= dict.fromkeys(sorted(redone, reverse=True), 0)
-        overstocked = self._share_out(starts)
-        self._share_out(dict.fromkeys(sorted(overstocked, reverse=True), 0))
+        with_surplus = self._share_out(starts)
+        self._share_out(dict.fromkeys(sorted(with_surplus, reverse=True), 0))
 
     def finish(self) -> None:
         """Tell the summary what was decided."""
@@ -137,11 +137,11 @@ class Deduplication:
 
     def _share_out(self, starts: Mapping[int, int]) -> set[int]:
         """Returns the sources that may turn out to have rows to spare."""
-        surplus, overstocked = list[pl.DataFrame](), set[int]()
+        surplus, with_surplus = list[pl.DataFrame](), set[int]()
         for source_id, start in starts.items():
             for part in _parts(self._pages({source_id: start})):
                 found, log = shares.changes(self.index, self.verdicts, part, self.retired), part[0].log
-                overstocked |= found.overstocked
+                with_surplus |= found.with_surplus
                 self.index.mark(log.id, found.surplus["line"].to_numpy(), repeated=True)
                 self.index.mark(log.id, found.lacking["line"].to_numpy(), repeated=False)
                 self._count(rows.copy(self._writer, log, found.lacking) if found.lacking.height else (), 1)
@@ -149,7 +149,7 @@ class Deduplication:
                 if sum(map(len, surplus)) >= rule.LINES_AT_ONCE:
                     surplus = self._take_out(surplus)
         self._take_out(surplus)
-        return overstocked
+        return with_surplus
 
     def _take_out(self, surplus: list[pl.DataFrame]) -> list[pl.DataFrame]:
         if any(map(len, surplus)):

@@ -22,7 +22,7 @@ _LINES = {
 class Changes:
     surplus: pl.DataFrame  # line, second: those whose rows another input has
     lacking: pl.DataFrame  # line, second, and an equal line that has a row: from_source, from_line
-    overstocked: set[int]  # other inputs that turn out to have rows to spare
+    with_surplus: set[int]  # other inputs that turn out to have rows to spare
 
 
 class _Holding(NamedTuple):
@@ -56,7 +56,7 @@ def changes(index: Index, verdicts: Verdicts, fresh: Sequence[Fresh], ignored: C
 
     relations = Relations(verdicts, [log, *(each for each in near if each.id not in ignored)])
     lines = lines_of([relations.logs[key] for key in relations.connected(log.id, relations.logs)])
-    wanted, overstocked = _rows_wanted(log, lines, relations, len(keys))
+    wanted, with_surplus = _rows_wanted(log, lines, relations, len(keys))
     # Of equal lines, those that have a row keep it.
     ours = lines.filter(source=log.id).sort("slot", ~pl.col("has_row"), "line")
     slots = ours["slot"].to_numpy()
@@ -65,7 +65,7 @@ def changes(index: Index, verdicts: Verdicts, fresh: Sequence[Fresh], ignored: C
     donors = lines_of(near if lacking.height else []).filter("has_row").unique("slot")
     lacking = lacking.join(donors.select("slot", from_source="source", from_line="line"), on="slot")
     return Changes(
-        surplus.select("line", "second"), lacking.select("line", "second", "from_source", "from_line"), overstocked
+        surplus.select("line", "second"), lacking.select("line", "second", "from_source", "from_line"), with_surplus
     )
 
 
@@ -75,16 +75,16 @@ def _rows_wanted(log: Log, lines: pl.DataFrame, relations: Relations, slots: int
     held = held.with_columns(kind=held.drop("slot").hash_rows() // (1 << 16))
     kinds = held.group_by("slot").agg(pl.sum("kind"))
     examples = held.drop("kind").join(kinds.unique("kind"), on="slot").group_by("kind").agg(pl.all().exclude("slot"))
-    wanted, overstocked = {}, set[int]()
+    wanted, with_surplus = {}, set[int]()
     for kind, sources, counts, rows, are_probes in examples.rows():
         holdings = dict(zip(sources, map(_Holding, counts, rows), strict=True))
         views = {key: holdings[key] for key in relations.connected(log.id, holdings)}
         needed = _rows_needed({key: each.lines for key, each in views.items()}, any(are_probes), relations)
         wanted[kind] = needed - sum(each.rows for key, each in views.items() if key != log.id)
-        overstocked |= {key for key, each in views.items() if wanted[kind] < 0 and each.rows and key != log.id}
+        with_surplus |= {key for key, each in views.items() if wanted[kind] < 0 and each.rows and key != log.id}
     by_slot = np.zeros(slots, np.int64)
     by_slot[kinds["slot"].to_numpy()] = kinds["kind"].replace_strict(wanted, return_dtype=pl.Int64).to_numpy()
-    return by_slot, overstocked
+    return by_slot, with_surplus
 
 
 def _rows_needed(counts: dict[int, int], is_probe: bool, relations: Relations) -> int:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from math import ceil
 from pathlib import PurePath
 from typing import Any
 
@@ -20,7 +21,7 @@ from zebralog.ingest.distributed.workers import Readers
 from zebralog.ingest.sources.feeds import Round, Supply
 from zebralog.io.chunks import Chunk
 from zebralog.io.compression import SUFFIXES, compression_of
-from zebralog.io.inputs import READ_BYTES, ChangedError, Input, fingerprint_of
+from zebralog.io.inputs import READ_BYTES, ChangedError, Input, fingerprint_of, total_size
 from zebralog.io.lines import line_encoding
 from zebralog.store.folder import Folder
 
@@ -29,7 +30,7 @@ _MOST_SPANS_A_TASK = 200
 
 
 @dataclass(frozen=True, kw_only=True)
-class _FarChunk(Chunk):
+class _RemoteChunk(Chunk):
     """Its `data` is just its header lines."""
 
     span: Span
@@ -42,7 +43,7 @@ class _FarChunk(Chunk):
 
 
 @dataclass
-class _FarSupply:
+class _RemoteSupply:
     round: Round
     workers: Readers
     surveys: Iterator[tuple[Span, Survey]]
@@ -57,7 +58,7 @@ class _FarSupply:
             parser = self.detected.parser if isinstance(self.detected, Detected) else None
             if len(survey.hashes):
                 place: dict[str, Any] = {"span": span, "survey": survey, "parser": parser, "workers": self.workers}
-                yield _FarChunk(survey.headers, survey.hashes, start, survey.open_bytes, **place)
+                yield _RemoteChunk(survey.headers, survey.hashes, start, survey.open_bytes, **place)
             if survey.damage:
                 raise survey.damage
             if isinstance(self.detected, Detected) and survey.headers:
@@ -67,32 +68,31 @@ class _FarSupply:
             self.detected = _thawed(self.detected, self.round)
 
     def hand_over(self, chunk: Chunk, known: int, origin: Origin) -> None:
-        assert isinstance(chunk, _FarChunk)
+        assert isinstance(chunk, _RemoteChunk)
         if chunk.parser and known < (lines := len(chunk.hashes)):
             order = Order(chunk.span, chunk.survey.digest, chunk.start, lines, known, chunk.parser, origin)
             # A span of half a block or more makes a task alone.
             self.round.pipeline.gather(order, chunk.survey.size * 2, lines)
 
 
-def far_supplies(
+def remote_supplies(
     workers: Readers, inputs: Sequence[Input], round: Round, *, is_followed: bool = False
 ) -> Iterator[Supply | None]:
     plans = _Plans(workers, round)
     surveys = _surveyed((span for item in inputs for span in plans.spans(item)), workers, round)
-    sizes = [item.size for item in inputs]
-    workers.count(round.summary, None if None in sizes else sum(filter(None, sizes)))
+    workers.count(round.summary, total_size(inputs))
     for item in inputs:
         own = (next(surveys) for _ in plans.spans(item))
         first = next(own, None)
-        if first and first[1] and _can_be_read_far(first[1].detected, round):
-            yield _FarSupply(round, workers, _seen(first, own, round), is_followed)
+        if first and first[1] and _can_workers_read(first[1].detected, round):
+            yield _RemoteSupply(round, workers, _seen(first, own, round), is_followed)
         else:  # a pipe, a blank start, or a file that not all workers see or can read: its blocks are sent to them
             yield None
         deque(own, 0)
         plans.drop(item)
 
 
-def _can_be_read_far(detected: Detected | ZebraError | None, round: Round) -> bool:
+def _can_workers_read(detected: Detected | ZebraError | None, round: Round) -> bool:
     """Only the coordinator can draft a format."""
     if isinstance(detected, Detected):
         return not detected.parser.needs_order
@@ -129,7 +129,7 @@ class _Plans:
         is_whole = (
             compression_of(head) or re.search(rb"\r[^\r\n]", head) or line_encoding(self._encoding) != self._encoding
         )
-        count = 1 if is_whole else -(-size // SPAN_BYTES)
+        count = 1 if is_whole else ceil(size / SPAN_BYTES)
         whole = Span(item, 0, size, self._encoding, fingerprint)
         if count > 1 and (parser := self._parser(whole)) and parser.joins_lines:
             whole = replace(whole, joiner=parser)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from zebralog.ingest.blocks import Piece, Staged, Target
 from zebralog.ingest.distributed import tasks
-from zebralog.ingest.distributed.files import far_supplies, plain_size
+from zebralog.ingest.distributed.files import plain_size, remote_supplies
 from zebralog.ingest.distributed.workers import ClusterWorkers, first_result
 from zebralog.ingest.pipeline import Threads
 from zebralog.ingest.sources.feeds import Round, Supply
@@ -35,14 +35,14 @@ class FollowerWorkers:
         self._target, self._tally = target, tally
         with self._here.working(target, tally):
             yield
-        if far := self._far():
-            with self._dropping(far):
-                far.finish()
+        if remote := self._remote():
+            with self._dropping(remote):
+                remote.finish()
 
     def supplies(self, inputs: Sequence[Input], round: Round) -> Iterator[Supply | None]:
         self._counted = round.summary, None
         if sum(plain_size(item.name, item.size or 0) for item in inputs) >= LEAST_SENT_BYTES and self._join():
-            return far_supplies(self, inputs, round, is_followed=True)
+            return remote_supplies(self, inputs, round, is_followed=True)
         return repeat(None, len(inputs))
 
     def count(self, summary: Summary, total_bytes: int | None) -> None:
@@ -52,64 +52,64 @@ class FollowerWorkers:
 
     @property
     def threads(self) -> int:
-        return far.threads if (far := self._far()) else 1
+        return remote.threads if (remote := self._remote()) else 1
 
     def all_see(self, span: tasks.Span) -> bool:
-        return self._shared(lambda far: partial(far.all_see, span), lambda: False)()
+        return self._shared(lambda remote: partial(remote.all_see, span), lambda: False)()
 
     def run(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
-        return self._shared(lambda far: far.run(function, *arguments), partial(function, *arguments))
+        return self._shared(lambda remote: remote.run(function, *arguments), partial(function, *arguments))
 
     def start(self, block: Sequence[Any], target: Target) -> Callable[[], list[Staged]]:
         is_read = all(isinstance(item, Piece) for item in block)
         if is_read and (sum(len(piece.data) for piece in block) < LEAST_SENT_BYTES or not self._join()):
             return self._here.start(block, target)
-        return self._shared(lambda far: far.start(block, target), partial(tasks.stage_here, block, target))
+        return self._shared(lambda remote: remote.start(block, target), partial(tasks.stage_here, block, target))
 
     def room(self, block: Sequence[Any]) -> int:
-        return (self._far() or self._here).room(block)
+        return (self._remote() or self._here).room(block)
 
     def is_commit_due(self, size: int, seconds: float) -> bool:
         self._standby.report()
-        if far := self._far():
-            with self._dropping(far):
-                return far.is_commit_due(size, seconds)
+        if remote := self._remote():
+            with self._dropping(remote):
+                return remote.is_commit_due(size, seconds)
         return self._here.is_commit_due(size, seconds)
 
-    def _far(self) -> ClusterWorkers | None:
+    def _remote(self) -> ClusterWorkers | None:
         return self._joined if self._joined and self._joined.cluster is self._standby.cluster else None
 
     def _join(self) -> ClusterWorkers | None:
         """A cluster that comes back in the middle of a round is used at once."""
-        if not self._far() and (cluster := self._standby.cluster):
-            self._joined = far = ClusterWorkers(cluster, self._store)
-            far.count(*self._counted)
-            with self._dropping(far):
-                far.begin(self._target, self._tally)
-        return self._far()
+        if not self._remote() and (cluster := self._standby.cluster):
+            self._joined = remote = ClusterWorkers(cluster, self._store)
+            remote.count(*self._counted)
+            with self._dropping(remote):
+                remote.begin(self._target, self._tally)
+        return self._remote()
 
     def _shared(
         self, start: Callable[[ClusterWorkers], Callable[[], Result]], here: Callable[[], Result]
     ) -> Callable[[], Result]:
         """A task does no harm when run twice, so one that the cluster loses is done here."""
-        remote = None
-        if far := self._join():
-            with self._dropping(far):
-                remote = start(far)
+        wait = None
+        if remote := self._join():
+            with self._dropping(remote):
+                wait = start(remote)
 
         def result() -> Result:
-            if far and remote and far is self._far():
-                with self._dropping(far):
-                    return remote()
+            if remote and wait and remote is self._remote():
+                with self._dropping(remote):
+                    return wait()
             return first_result(here)
 
         return result
 
     @contextmanager
-    def _dropping(self, far: ClusterWorkers) -> Iterator[None]:
+    def _dropping(self, remote: ClusterWorkers) -> Iterator[None]:
         try:
             yield
         except ChangedError:
             raise
         except Exception as error:  # one that is not the cluster's own comes again when the task is done here
-            self._standby.drop(far.cluster, error)
+            self._standby.drop(remote.cluster, error)

@@ -1,27 +1,21 @@
 """Files, folders, globs and standard input, read once."""
 
-import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 from shutil import copyfileobj
 from typing import IO
 
 from zebralog.core.errors import ZebraError
-from zebralog.core.s3_settings import S3
 from zebralog.ingest.dedup.replacement import Replacement
 from zebralog.ingest.sources.feeds import Feed, Round
 from zebralog.ingest.sources.inputs import Labels, find_inputs
+from zebralog.ingest.sources.markers import MARKER, marked
 from zebralog.ingest.sources.reading import Reading
 from zebralog.ingest.summary import Summary
-from zebralog.io.compression import SUFFIXES
-from zebralog.io.inputs import Input
-from zebralog.io.s3 import is_s3
+from zebralog.io.inputs import Input, total_size
 from zebralog.store.ledger import Source
-
-MARKER = ".ctr"
 
 
 @dataclass
@@ -34,14 +28,12 @@ class Files(Feed):
         found = [
             *map(labels.put_on, find_inputs(self.paths, writer.folder.path, summary.problems, options.settings.s3))
         ]
-        inputs = _marked(found, options.settings.s3) if options.wait_for_marker else found
+        inputs = found
+        if options.wait_for_marker:
+            inputs = marked(found, options.settings.s3)
+            if waiting := sum(not item.name.lower().endswith(MARKER) for item in found) - len(inputs):
+                summary.notes.append(f"left for later, with no {MARKER} marker yet: {waiting:,} of the files")
         summary.files += len(inputs)
-        if (
-            waiting := sum(not item.name.lower().endswith(MARKER) for item in found) - len(inputs)
-            if options.wait_for_marker
-            else 0
-        ):
-            summary.notes.append(f"left for later, with no {MARKER} marker yet: {waiting:,} of the files")
         with ExitStack() as stack:
             replacement = None
             if options.again:
@@ -57,8 +49,7 @@ class Files(Feed):
             summary.unchanged_files += len(inputs) - len(changed)
             if options.as_copy and len(changed) < len(inputs):
                 summary.notes.append("--as-copy left unchanged files as they were. To judge them anew, add --again.")
-            sizes = [item.size for item in changed]
-            round.observer.started(None if None in sizes else sum(filter(None, sizes)))
+            round.observer.started(total_size(changed))
             for item, supply in round.supplied(changed):
                 try:
                     check_new_label(item, round)
@@ -75,25 +66,6 @@ def note_wholly_rejected(round: Round) -> None:
     for name in round.pipeline.wholly_rejected():
         remedy = '`zebra sql "FROM rejects"` says why; then load it with --again and its --log-format'
         round.summary.problems.append(ZebraError("gave no row: its lines were rejected", remedy, name))
-
-
-def _marked(inputs: list[Input], s3: S3) -> list[Input]:
-    if not any(is_s3(item.name) for item in inputs):
-        return list(filter(is_marked, inputs))
-    from zebralog.ingest.sources.objects import Neighbours
-
-    neighbours = Neighbours(s3)
-    return [item for item in inputs if is_marked(item, neighbours.has if is_s3(item.name) else os.path.exists)]
-
-
-def is_marked(item: Input, exists: Callable[[str], bool] = os.path.exists) -> bool:
-    """A collector writes NAME.csv, perhaps compressed, and then NAME.ctr."""
-    file = Path(item.name)
-    if item.is_pipe or file.suffix.lower() == MARKER:
-        return item.is_pipe
-    stems = {file.name, file.stem, Path(file.stem).stem if file.suffix in SUFFIXES else file.stem}
-    folder = item.name.removesuffix(file.name)
-    return any(exists(folder + stem + suffix) for stem in stems for suffix in (MARKER, MARKER.upper()))
 
 
 def _replaceable(inputs: list[Input], round: Round) -> tuple[list[Input], set[int]]:

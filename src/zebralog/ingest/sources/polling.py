@@ -10,8 +10,9 @@ from threading import Event
 from zebralog.core.errors import ZebraError
 from zebralog.ingest.options import Options
 from zebralog.ingest.sources.feeds import Feed, Round, UnreachableError
-from zebralog.ingest.sources.files import MARKER, check_new_label, is_marked, note_wholly_rejected
+from zebralog.ingest.sources.files import check_new_label, note_wholly_rejected
 from zebralog.ingest.sources.inputs import Labels, as_glob
+from zebralog.ingest.sources.markers import MARKER, is_marked
 from zebralog.ingest.sources.objects import ObjectSet, as_input
 from zebralog.ingest.sources.reading import Reading
 from zebralog.io.inputs import ChangedError, Input, unreadable

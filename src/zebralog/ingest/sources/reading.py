@@ -57,7 +57,7 @@ class Reading:
         if not (source := self._source or self._wholly_known()):
             return None
         self._ledger.note_path(self._item.label, self._item.name, self._item.signature, source)
-        reached_end = self._source or (source.lines == self._comparison.shared and self._is_at_home(source))
+        reached_end = self._source or (source.lines == self._comparison.shared and self._is_in_same_folder(source))
         if reached_end and not source.open_bytes and isinstance(self._supply.detected, Detected):
             return Bookmark(source.id, source.lines, self._supply.detected)
         return None
@@ -89,7 +89,7 @@ class Reading:
             self._pipeline.retract(earlier.id, earlier.lines)
             self._index.drop_last_line(earlier)
             return earlier
-        if earlier and found.relation is Relation.GROWN and self._is_at_home(earlier):
+        if earlier and found.relation is Relation.GROWN and self._is_in_same_folder(earlier):
             return earlier
         lines = self._comparison.shared if found.relation is Relation.GROWN else chunk.start
         return self._fork(earlier, lines, format.dataset, format.name)
@@ -103,7 +103,7 @@ class Reading:
             self._pipeline.deduplication.fork(original, lines, source)
         return source
 
-    def _is_at_home(self, source: Source) -> bool:
+    def _is_in_same_folder(self, source: Source) -> bool:
         """A file elsewhere may be another server's that began alike, and must not take the source's name."""
         return PurePath(source.name).parent == PurePath(self._item.name).parent
 
@@ -117,7 +117,9 @@ class Reading:
         pages = self._index.pages(source.id, 0, lines)
         has_requests = any((page.weights * ~page.probes)[: lines - page.start].any() for page in pages)
         # Where several logs meet, it counts whose lines these are.
-        if not self._is_at_home(source) and (not has_requests or self._pipeline.deduplication.verdicts.on(source.id)):
+        if not self._is_in_same_folder(source) and (
+            not has_requests or self._pipeline.deduplication.verdicts.on(source.id)
+        ):
             return self._fork(source, lines, source.dataset, source.format)
         if not has_requests and self._index.log(source.id).last:
             note = f"{name} has only probes, the same as {source.name}, and was taken for a copy. {IF_ANOTHER_LOG}"

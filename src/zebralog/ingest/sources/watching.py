@@ -17,8 +17,9 @@ import watchfiles
 from zebralog.core.errors import UsageError, ZebraError
 from zebralog.ingest.options import Options
 from zebralog.ingest.sources.feeds import Feed, Round
-from zebralog.ingest.sources.files import MARKER, check_new_label, is_marked
+from zebralog.ingest.sources.files import check_new_label
 from zebralog.ingest.sources.inputs import Labels, as_glob, describe, find_inputs, written_at
+from zebralog.ingest.sources.markers import MARKER, is_marked
 from zebralog.ingest.sources.tails import Ahead, Tails
 from zebralog.io.inputs import ChangedError, Input
 from zebralog.store.ledger import Ledger
