@@ -125,7 +125,9 @@ def _problems(table: SniffedTable, source: SniffedFile, usual: tuple[str, ...], 
     if ragged := source.text.ragged:
         line, fields = ragged.first[0]
         fault = (
-            f"has {fields} field{'s' * (fields != 1)}, not {ragged.width}" if ragged.width else "is not a JSON object"
+            f"has {fields} field{'' if fields == 1 else 's'}, not {ragged.width}"
+            if ragged.width
+            else "is not a JSON object"
         )
         yield f"{ragged.count:,} of {source.rows:,} rows ragged: line {line} {fault}"
         if ragged.width and ragged.count == source.rows:

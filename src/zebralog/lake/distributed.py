@@ -17,7 +17,7 @@ from zebralog.core.errors import ZebraError
 from zebralog.io.cluster.connection import Connection, this_worker
 from zebralog.lake.catalog import LakeFile, LakeTable
 from zebralog.lake.doubts import Doubt
-from zebralog.lake.memory import read_size, shelf_within
+from zebralog.lake.memory import cache_within, read_size
 from zebralog.lake.plain import BLOCK_BYTES, Dialect, Plain
 from zebralog.lake.questions import Question
 from zebralog.lake.scanning import Block, Ragged, ScannedPart, Scanner, ragged_in
@@ -193,7 +193,7 @@ class _Kept:
     def __init__(self, memory: int | None) -> None:
         worker = this_worker()
         self.memory = min(filter(None, [read_size(memory), worker.memory]), default=0)
-        self.shelf, self.pool = shelf_within(self.memory, worker.threads), ThreadPoolExecutor(worker.threads)
+        self.cache, self.pool = cache_within(self.memory, worker.threads), ThreadPoolExecutor(worker.threads)
         self.tables: dict[str, tuple[str, _PlainShare | _SniffedShare]] = {}
 
     def open(self, listing: _Listing) -> _PlainShare | _SniffedShare:
@@ -205,7 +205,7 @@ class _Kept:
             cause = f"does not see the same file at {table.files[0].path}"
             raise ZebraError(cause, "mount the lake at the same path on every worker", this_worker().name) from None
         if isinstance(layout, Plain):
-            return _PlainShare(table, layout, listing.dialect, self.shelf)
+            return _PlainShare(table, layout, listing.dialect, self.cache)
         return _SniffedShare(table, layout, listing.dialect, self.memory)
 
 

@@ -16,7 +16,7 @@ from zebralog.core.machine import cores
 from zebralog.io.s3 import is_s3, require_client
 from zebralog.lake.catalog import LakeCatalog, distinct, nearest
 from zebralog.lake.doubts import Doubt
-from zebralog.lake.memory import THREAD_BYTES, read_size, shelf_within
+from zebralog.lake.memory import THREAD_BYTES, cache_within, read_size
 from zebralog.lake.plain import Dialect, Plain, as_plain
 from zebralog.lake.questions import Question, read_question
 from zebralog.lake.scanning import Ragged, ScannedPart, Scanner
@@ -61,7 +61,7 @@ class Lake:
         self._on_ragged, self._on_doubt = on_ragged, on_doubt
         self._threads = max(1, min(cores(), self.memory // (4 * THREAD_BYTES)))
         self._pool = ThreadPoolExecutor(self._threads)
-        self._shelf = shelf_within(self.memory, self._threads)
+        self._cache = cache_within(self.memory, self._threads)
         self._tables: dict[str, Scanner | SniffedTable] = {}
         self._workers: LakeWorkers | None = None
         if cluster:
@@ -170,7 +170,7 @@ class Lake:
         table = self._tables[name]
         columns = table.columns
         if not any(file.size for file in table.table.files):  # nothing says what columns it has
-            table = Scanner(replace(table.table, files=[]), Plain("|", 1), self.dialect, self._shelf)
+            table = Scanner(replace(table.table, files=[]), Plain("|", 1), self.dialect, self._cache)
             return table, replace(question, table=name, compared="column0", liked="column0")
         compared, liked = (
             nearest(each, columns, f"column in {name} called") for each in (question.compared, question.liked)
@@ -187,7 +187,7 @@ class Lake:
             if not isinstance(sniffed, Plain):
                 return sniffed
             plain = sniffed
-        return Scanner(table, plain, self.dialect, self._shelf)
+        return Scanner(table, plain, self.dialect, self._cache)
 
     def _side_by_side(self, work: Callable[[ScannedPart], int], pieces: Sequence[ScannedPart]) -> list[int]:
         """Each thread takes the next piece. A future for each would cost more than a piece in memory does."""

@@ -29,7 +29,7 @@ def read_size(given: str | int | None) -> int:
     return int(float(found[1]) * _UNITS[found[2].lower()])
 
 
-class Shelf:
+class ColumnCache:
     """Keeps whole groups, such as all the blocks of one column, and drops from the group that was used longest ago.
 
     A query never drops what it uses itself, so a column that does not fit keeps its first part for the next query.
@@ -63,5 +63,5 @@ class Shelf:
                 self.used += column.size
 
 
-def shelf_within(memory: int, threads: int) -> Shelf:
-    return Shelf(max(0, int(memory * 0.95) - BASE_BYTES - threads * THREAD_BYTES))
+def cache_within(memory: int, threads: int) -> ColumnCache:
+    return ColumnCache(max(0, int(memory * 0.95) - BASE_BYTES - threads * THREAD_BYTES))

@@ -83,7 +83,7 @@ def _most_need_sniffer(heads: list[tuple[LakeFile, bytes]], width: int) -> bool:
     if any(format_of(head, file.path) != "delimited" for file, head in heads):  # a README beside those has no say
         heads = [(file, head) for file, head in heads if b"|" in _first_line(head) or _needs_sniffer(file, head, width)]
     plain = (file for file, head in heads if not _needs_sniffer(file, head, width))
-    half = -(-len(heads) // 2)
+    half = (len(heads) + 1) // 2
     return len(list(islice(plain, half))) < half  # once half are plain, the others need not be looked at
 
 

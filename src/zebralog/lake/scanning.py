@@ -6,7 +6,7 @@ from functools import cache
 from itertools import count
 
 from zebralog.lake.catalog import LakeFile, LakeTable
-from zebralog.lake.memory import Shelf
+from zebralog.lake.memory import ColumnCache
 from zebralog.lake.patterns import comparison, likeness
 from zebralog.lake.plain import Dialect, Part, Plain, parts_of
 from zebralog.lake.questions import Question
@@ -66,8 +66,8 @@ class ColumnTests:
 
 
 class Scanner:
-    def __init__(self, table: LakeTable, plain: Plain, dialect: Dialect, shelf: Shelf) -> None:
-        self.table, self.plain, self._dialect, self._shelf = table, plain, dialect, shelf
+    def __init__(self, table: LakeTable, plain: Plain, dialect: Dialect, kept: ColumnCache) -> None:
+        self.table, self.plain, self._dialect, self._cache = table, plain, dialect, kept
         self._keys = table.keys
         self.columns = [*plain.columns, *(key for key in self._keys if key not in plain.columns)]
         self._pieces: dict[str, list[ScannedPart]] = {}
@@ -113,9 +113,9 @@ class Scanner:
             else:
                 tests.append((self.columns.index(name), test))
         compared = None if question.compared in self._keys else tests[0][0]
-        self._shelf.use([(self, position) for position, _ in tests])
+        self._cache.use([(self, position) for position, _ in tests])
         # A second query shows that more will come, so whatever it has to read is read for the last time.
-        ahead = self._shelf.used > 0 and self.plain.width <= _MOST_READ_AHEAD
+        ahead = self._cache.used > 0 and self.plain.width <= _MOST_READ_AHEAD
         return files, ColumnTests(tests, compared, question.operator, question.value.encode(), ahead)
 
     def _pieces_of(self, file: LakeFile) -> list[ScannedPart]:
@@ -137,7 +137,7 @@ class Scanner:
             block = piece.blocks[number] if piece.blocks else _block_of(lines)
             blocks.append(block)
             total += self._test(block, search, lines) or 0
-            if search.reads_ahead and self._shelf.used < self._shelf.budget * 0.9:
+            if search.reads_ahead and self._cache.used < self._cache.budget * 0.9:
                 for position in range(self.plain.width):
                     self._column(block, position, lines)
         piece.blocks = blocks
@@ -155,11 +155,11 @@ class Scanner:
         return passed
 
     def _column(self, block: Block, position: int, lines: SplitLines | None) -> Column | None:
-        column = self._shelf.get((self, position), block)
+        column = self._cache.get((self, position), block)
         if not column and lines:
             column = lines.column(position)
             block.ends[position] = column.ends
-            self._shelf.offer((self, position), block, column)
+            self._cache.offer((self, position), block, column)
         return column
 
     def _report(self, file: LakeFile, on_ragged: Callable[[Ragged], None]) -> None:

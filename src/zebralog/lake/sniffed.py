@@ -51,10 +51,8 @@ def sniff(table: LakeTable, dialect: Dialect, memory: int, on_ragged: OnRagged |
         return layout
     sniffed = SniffedTable(table, layout, dialect, workspace, on_ragged)
     faults = [source.fault for source in sniffed.sources if source.fault]
-    if faults and (
-        len(faults) == len(sniffed.sources) or not sniffed.has_columns
-    ):  # else its columns would be called unknown
-        raise faults[0]
+    if faults and (len(faults) == len(sniffed.sources) or not sniffed.has_columns):
+        raise faults[0]  # else its columns would be called unknown
     return sniffed
 
 

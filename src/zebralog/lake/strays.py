@@ -38,7 +38,7 @@ class Strays:
     @property
     def doubts(self) -> list[Doubt]:
         return [
-            Doubt(self._path, f"line {line} {cause}" + f" (and {count - 1:,} more)" * (count > 1), remedy)
+            Doubt(self._path, f"line {line} {cause}" + (f" (and {count - 1:,} more)" if count > 1 else ""), remedy)
             for (cause, remedy), (line, count) in self._found.items()
         ]
 

@@ -17,7 +17,7 @@ from zebralog.outputs.export.batches import BATCH_ROWS, Batches, in_batches
 from zebralog.query.answer import Answer
 from zebralog.query.builder import Selection, read_names
 from zebralog.query.choices import Choices, selection_of
-from zebralog.query.filters import bind, conditions
+from zebralog.query.filters import conditions, in_time
 from zebralog.query.session import Session
 from zebralog.store.folder import Folder
 
@@ -77,8 +77,7 @@ class Rows:
         if (since or until) and "time" not in types:
             raise UsageError(f"{self.view} have no time", "leave out --since and --until")
         tests = conditions(self.selection.filters, types, self.session.settings.timezone, values)
-        tests += [f"time >= {bind(since, values)}"] if since else []
-        tests += [f"time < {bind(until, values)}"] if until else []
+        tests += in_time(since, until, values)
         return " AND ".join(tests) or "true"
 
     def _time_spans(self, rows: str, values: list[object]) -> dict[str, int]:

@@ -42,7 +42,7 @@ def layout_text(batches: Batches, layout: ExportLayout) -> Iterator[bytes]:
             names = {code: country_name(code, layout.country_names) for code in frame["country"].drop_nulls().unique()}
             frame = frame.with_columns(pl.col("country").replace(names))
         texts = [column for column in frame if column.dtype == pl.String]
-        frame = frame.with_columns(_escaped(column, '"' * (column.name in layout.quoted)) for column in texts)
+        frame = frame.with_columns(_escaped(column, '"' if column.name in layout.quoted else "") for column in texts)
         frame = frame.with_columns(('"' + pl.col(name).fill_null(_ABSENT) + '"').alias(name) for name in layout.quoted)
         frame = frame.with_columns(pl.col(pl.Float64).cast(pl.String).str.strip_suffix(".0"))  # Hive's integers
         out = io.BytesIO()

@@ -37,14 +37,14 @@ class Days(ABC):
         lookups = [*dataset.lookups, *(["scrapers"] if dataset.has_rules else [])]
         contents = [session.db.execute(f"SELECT sum(hash(t)) FROM lookup.{n} AS t").fetchall() for n in lookups]
         settings = session.settings.variables_of(dataset) | session.contents[name].variables
-        self._opinions = digest(
+        self._definitions = digest(
             version("zebralog"), dataset.views, dataset.dimensions, dataset.lookups, self._zone.key, settings, contents
         )
 
     def fingerprints(self, table: ReportTable) -> dict[date, str]:
         """Of all that each day's rows are made from. A data file never changes, so its name stands for it."""
         history = self._paths if table.needs_history(self._session) else None
-        shared = digest(self._opinions, table.answer(self._session).sql, table.columns(self._session), history)
+        shared = digest(self._definitions, table.answer(self._session).sql, table.columns(self._session), history)
         return {day: digest(shared, paths) for day, paths in self._paths.items()}
 
     @abstractmethod
