@@ -27,8 +27,9 @@ def dimensions_of(rows: Population, measure: str) -> list[str]:
 
 def preferred_first(rows: Population, columns: Sequence[str]) -> list[str]:
     rows.check(columns)
-    for name in (name for name in columns if rows.types[name].endswith("]") or name == "time"):
-        raise UsageError(
-            f"{name} cannot divide rows into slices", "give --by columns that hold one value, not the time"
-        )
+    for name in columns:
+        if rows.types[name].endswith("]") or name == "time":
+            raise UsageError(
+                f"{name} cannot divide rows into slices", "give --by columns that hold one value, not the time"
+            )
     return [*dict.fromkeys([*(name for name in rows.dataset.why.prefer if name in columns), *columns])]

@@ -178,7 +178,7 @@ class Evidence:
         if varied.sum() < ENOUGH:
             return None, 0.0
         top, bottom, exposure = top[varied], bottom[varied], exposure[varied]
-        apart = self._against_others(top, bottom, exposure * self._tide(top, exposure))
+        apart = self._against_others(top, bottom, exposure * self._common_factor(top, exposure))
         if has_past:
             typical, passing = np.median(apart.sum(1) / (exposure > 0).sum(1)), ~_is_steady(bottom)
         else:  # a median of single trials is rough, so the least that it allows is taken
@@ -189,7 +189,7 @@ class Evidence:
         greatest = median_low(np.where(bottom > 0, apart, 0)[passing].max(0))
         return 2 * float(typical), 2 * greatest / NormalDist().inv_cdf((1 + 0.5 ** (1 / count)) / 2) ** 2
 
-    def _tide(self, top: Numbers, exposure: Numbers) -> Numbers:
+    def _common_factor(self, top: Numbers, exposure: Numbers) -> Numbers:
         """For each period, the factor that all values have in common, as the median one tells. The least is 1."""
         levels = _over(top, exposure)
         if self._is_signed or not len(levels := levels[(levels > 0).all(1)]):

@@ -36,8 +36,9 @@ class Population:
         return self.session.columns_of(f"FROM {self.view}")
 
     def check(self, columns: Sequence[str]) -> None:
-        for name in (name for name in columns if name not in self.types):
-            raise unknown("column", name, self.types)
+        for name in columns:
+            if name not in self.types:
+                raise unknown("column", name, self.types)
 
     def narrowed(self, where: Mapping[str, object]) -> "Population":
         """Several `=` on a column mean any of them, so a slice's own replaces the others."""

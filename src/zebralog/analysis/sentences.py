@@ -91,15 +91,18 @@ class Wording:
             basis=say(found.basis, days=days, span=self._span(reach)),
         )
         parts = [_capitalized(whole, self._name(found.measure) != found.measure)]
-        parts += [say("left out", spans=say("comma").join(map(self._span, found.left_out)))] * bool(found.left_out)
-        return say("space").join(parts + [say("chance")] * (not found.answers))
+        if found.left_out:
+            parts.append(say("left out", spans=say("comma").join(map(self._span, found.left_out))))
+        if not found.answers:
+            parts.append(say("chance"))
+        return say("space").join(parts)
 
     def sentence(self, cause: Cause) -> str:
         found, say = self._found, self._say
         opening = say("older" if cause.may_be_older else "from", time=self._time(cause.start))
         direction = "rise" if (found.value or 0) > (found.expected or 0) else "drop"
         ending = say("hidden" if cause.is_hidden else direction, share=f"{cause.share:.0%}")
-        first = say("overlaps") * cause.overlaps + opening + self._event(cause) + ending
+        first = (say("overlaps") if cause.overlaps else "") + opening + self._event(cause) + ending
         return say("space").join([first, *self._remarks(cause)])
 
     def command(self, cause: Cause) -> str:
@@ -139,9 +142,9 @@ class Wording:
             level = self._amount(found.measure, cause.expected if cause.value is None else cause.value)
             shares = {"before": f"{shift.usual_share:.1%}", "now": f"{shift.share:.1%}"}
             text = say("shifted", slice=slice, measure=self._name(found.measure), level=level, **shares)
-            return text + say("elsewhere", value=self._amount(found.measure, shift.elsewhere)) * (
-                shift.elsewhere is not None
-            )
+            if shift.elsewhere is not None:
+                text += say("elsewhere", value=self._amount(found.measure, shift.elsewhere))
+            return text
         change = self._change(found.measure, cause.value, cause.expected)
         if cause.where:
             return say(cause.kind, change=change, slice=slice)
@@ -171,7 +174,7 @@ class Wording:
                 yield self._say("absent", column=column) if value is None else f"{column} = {_cut(value)}"
 
         same = self._say("same", columns=self._say("comma").join([*conditions(cause.same)][:3]))
-        return self._say("and").join(conditions(cause.where)) + same * bool(cause.same)
+        return self._say("and").join(conditions(cause.where)) + (same if cause.same else "")
 
     def _change(self, measure: str, value: float | None, expected: float | None) -> str:
         return self._say(
@@ -185,7 +188,7 @@ class Wording:
     def _amount(self, measure: str, value: float | None) -> str:
         unit, value = self._found.dataset.measures[measure].unit, value or 0.0
         is_whole = unit == "count" and (abs(value) >= 1 or not value)
-        return "-" * (value < 0) + in_unit(round(abs(value)) if is_whole else abs(value), unit)
+        return ("-" if value < 0 else "") + in_unit(round(abs(value)) if is_whole else abs(value), unit)
 
     def _name(self, measure: str) -> str:
         label = self._found.dataset.measures[measure].label

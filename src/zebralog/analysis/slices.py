@@ -103,7 +103,8 @@ class SliceSearch:
                 for column, tally in self._evidence.tallies(inside, [*cube.codes.keys() - dict(parent)]).items():
                     sizes = tally.bottom + tally.bottom_before
                     each = np.where((sizes > 0) & (sizes < sizes.sum()), np.abs(score(tally)), 0)
-                    each[0] *= column not in cube.lumped
+                    if column in cube.lumped:  # then NULL stands for many values
+                        each[0] = 0
                     for code in np.argsort(-each, kind="stable")[:_KEPT_VALUES]:
                         if each[code] > noise:
                             slice = parent | {(column, int(code))}

@@ -69,10 +69,10 @@ def explain(
     statistic = declared if isinstance(declared, Statistic) else declared.above(_threshold(rows, declared, spans))
     evidence, usual, left_out = gather(rows, statistic, spans, columns, chosen=by or [*dataset.why.prefer, "source"])
     own_sql = None if statistic is declared else dataset.measures[measure].sql
-    telling = _Telling(rows, statistic, own_sql, evidence, [spans[0], *usual])
-    expected, value = telling.values(rows, evidence.cube.cells)
+    maker = _CauseMaker(rows, statistic, own_sql, evidence, [spans[0], *usual])
+    expected, value = maker.values(rows, evidence.cube.cells)
     found = [] if value is None or expected is None else find(evidence)
-    answers = [telling.cause(each) for each in found]
+    answers = [maker.cause(each) for each in found]
     return Explanation(
         dataset, measure, selection, usual, session.settings.timezone, value, expected, answers, left_out
     )
@@ -91,7 +91,7 @@ def _percentiles(rows: Population, sql: str, spans: Sequence[Span]) -> Values:
 
 
 @dataclass(frozen=True)
-class _Telling:
+class _CauseMaker:
     """Makes causes of the slices that the search found."""
 
     rows: Population

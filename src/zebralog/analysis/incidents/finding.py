@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from math import ceil
 
 from zebralog.analysis.incidents.alarms import ENOUGH_NOISE_DAYS, HISTORY_DAYS, least_noise_days
 from zebralog.analysis.incidents.grouping import incidents_of
@@ -33,8 +34,9 @@ def find_incidents(session: Session, span: Selection, measures: Sequence[str] = 
     named = [session.catalog.named(name) for name in names if name]
     datasets = named or [*session.catalog.values()]
     findings, known = Findings(), {each for dataset in datasets for each in dataset.measures}
-    for measure in (each for each in measures if each not in known):
-        raise unknown("measure", measure, known)
+    for measure in measures:
+        if measure not in known:
+            raise unknown("measure", measure, known)
     if not named:
         findings.notes += [f"{faulty} is not watched: {fault}" for faulty, fault in session.catalog.faults.items()]
         datasets = [each for each in datasets if session.days[each.name]]
@@ -46,7 +48,8 @@ def find_incidents(session: Session, span: Selection, measures: Sequence[str] = 
         if watched := [*_watched(session, dataset, measures, notes)]:
             found += _of_dataset(session, dataset, span, watched, notes)
         findings.notes += [f"{dataset.name}: {note}." for note in dict.fromkeys(notes)]
-    findings.notes += [FIRST_DAYS] * bool(datasets and not span.since)
+    if datasets and not span.since:
+        findings.notes.append(FIRST_DAYS)
     own = (each for each in found if not any(_is_echo(each, other) for other in found))
     findings.incidents = sorted(own, key=lambda each: (each.span, each.dataset, each.id))
     return findings
@@ -94,9 +97,8 @@ def _of_dataset(
     notes += _caveats(history, span, watched)
     amounts = {each.name for each in watched if each.kind == "amount"}
     for incident in _in_parts(history, since, watched, notes):
-        is_fall = incident.explanation.measure in amounts and (incident.cause.value or 0) < (
-            incident.cause.expected or 0
-        )
+        cause = incident.cause
+        is_fall = incident.explanation.measure in amounts and (cause.value or 0) < (cause.expected or 0)
         if is_fall and is_late(history, incident.span):
             notes.append(f"a file with rows from {_shown(history, incident.span[0])} seems to be late")
         else:
@@ -105,7 +107,7 @@ def _of_dataset(
 
 def _in_parts(history: History, since: datetime, watched: Sequence[Watched], notes: list[str]) -> Iterator[Incident]:
     days = _days(history.session, history.dataset)
-    for part in range(-((since - history.span[1]) // _AT_ONCE)):
+    for part in range(ceil((history.span[1] - since) / _AT_ONCE)):
         start, end = since + part * _AT_ONCE, since + (part + 1) * _AT_ONCE
         if any(start - _LONGEST <= day < end for day in days):
             # Whole days, so that the limits are the same whichever span is asked for.
@@ -123,7 +125,7 @@ def _caveats(history: History, span: Selection, watched: Sequence[Watched]) -> I
     of_any = _midnight(first) + (min(least_noise_days(each.kind) for each in watched) + 1) * _DAY
     of_slight, of_amounts = _midnight(first) + (ENOUGH_NOISE_DAYS + 1) * _DAY, first + WEEK * _DAY
     amounts = [each.name for each in watched if each.kind == "amount" and each.signs != (1,)]
-    waits = [f"anything before {_shown(history, of_any)}"] * (since < of_any)
+    waits = [f"anything before {_shown(history, of_any)}"] if since < of_any else []
     if max(since, of_any) < of_slight:
         waits.append(f"more than a glaring change in a rate or a delay before {_shown(history, of_slight)}")
     if amounts and since < of_amounts:

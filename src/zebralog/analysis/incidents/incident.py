@@ -78,4 +78,5 @@ def _abridged(given: object) -> object:
     if not isinstance(given, list):
         return given
     rest = len(given) - _MOST_TOLD
-    return ", ".join([*map(str, given[:_MOST_TOLD]), *[f"… (+{rest:,})"] * (rest > 0)])
+    told = ", ".join(map(str, given[:_MOST_TOLD]))
+    return f"{told}, … (+{rest:,})" if rest > 0 else told
