@@ -101,7 +101,8 @@ def _abridged(values: list[dict[str, Any]]) -> str:
         return " ".join(f"{name}={text}" for name, text in [*value["where"].items(), *numbers.items()])
 
     rest = len(values) - _NAMED
-    return "; ".join([*map(said, values[:_NAMED]), *[f"and {rest:,} more"] * (rest > 0)])
+    named = "; ".join(map(said, values[:_NAMED]))
+    return f"{named}; and {rest:,} more" if rest > 0 else named
 
 
 def _print(records: list[dict[str, Any]], columns: Sequence[str], output: Output) -> None:

@@ -98,8 +98,10 @@ def allow(
     if address is None:
         if undo:
             raise UsageError("--undo needs an address", "`zebra bots allow` prints those that are allowed")
-        allowed = opened.allowed_bots()
-        print("\n".join(allowed)) if allowed else say("No address has been allowed.")
+        if allowed := opened.allowed_bots():
+            print("\n".join(allowed))
+        else:
+            say("No address has been allowed.")
         return
     has_changed, address = opened.allow_bot(address, undo=undo), spelling(address)
     if undo:

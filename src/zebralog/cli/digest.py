@@ -35,5 +35,5 @@ def digest(
     if not to and not send:
         print("\n".join(map(printable, text.splitlines())), flush=True)
         return
-    done = ["written"] * bool(to) + ["sent"] * send
-    say(f"{printable(text.splitlines()[0])}: {' and '.join(done)}.")
+    done = "written and sent" if to and send else "written" if to else "sent"
+    say(f"{printable(text.splitlines()[0])}: {done}.")

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from zebralog.cli.text import say
-from zebralog.core.errors import ZebraError
 
 if TYPE_CHECKING:
     from zebralog.api import Store
@@ -101,8 +100,7 @@ def open_store(path: Path | None) -> Store:
 
 def open_existing(path: Path | None) -> Store:
     store = open_store(path)
-    if not store.folder.exists():
-        raise ZebraError("there is no store here", "name one with --store", str(store.path))
+    store.folder.require()
     return store
 
 

@@ -87,15 +87,15 @@ def print_summary(summary: Summary, zone: ZoneInfo) -> None:
     for dataset, (first, last) in tally.spans.items():
         span = " to ".join(f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S}" for time in (first, last))
         say(f"  {dataset}: {counted(tally.loaded[dataset], 'row')}, {span} ({zone.key})")
+    known = {"line": summary.known, "unchanged file": summary.unchanged_files}
     details = {
         "formats": [
             name if summary.servers else f"{name} ({counted(count, 'file')})"
             for name, count in summary.formats.most_common()
         ],
         "skipped": [f"{count:,} {reason}" for reason, count in tally.skips.most_common()],
-        "already loaded": [counted(summary.known, "line")] * bool(summary.known)
-        + [counted(summary.unchanged_files, "unchanged file")] * bool(summary.unchanged_files),
-        "replaced": [counted(summary.replaced, "earlier row")] * bool(summary.replaced),
+        "already loaded": [counted(count, noun) for noun, count in known.items() if count],
+        "replaced": [counted(summary.replaced, "earlier row")] if summary.replaced else [],
     }
     for title, parts in details.items():
         if parts:

@@ -71,7 +71,7 @@ class Drawing:
 
     def label(self, period: PeriodValue) -> str:
         language = self.page.language
-        about = "≈ " * (self.page.is_estimate and period.value is not None)
+        about = "≈ " if self.page.is_estimate and period.value is not None else ""
         lines = [f"{self.page.moment(period.start)}  {about}{self._shown(period.value)}"]
         if ends := self.usual.get(period.start):
             lines.append(language("Usually {low} to {high}", low=self._shown(ends[0]), high=self._shown(ends[1])))

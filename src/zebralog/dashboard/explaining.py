@@ -59,7 +59,8 @@ def views_of(found: Explanation, cause: Cause, span: Span, extent: Span | None =
     """A slice that is gone has its rows in the nearest baseline."""
     is_own = found.measure in found.dataset.measures_of(found.dataset.name)
     is_filtered = not cause.filters or (is_own and len(cause.filters) <= MOST_FILTERS)
-    view = View(found.dataset, filters=tuple(cause.filters) * is_filtered, measure=found.measure * is_own)
+    filters = tuple(cause.filters) if is_filtered else ()
+    view = View(found.dataset, filters=filters, measure=found.measure if is_own else "")
     rows = found.baselines[0] if cause.kind == "gone" and found.baselines else span
     around = _widened(span, extent)
     return CauseViews(_within(view, around, found.timezone), _within(view, rows, found.timezone), is_filtered)

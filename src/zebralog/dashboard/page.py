@@ -88,10 +88,8 @@ class Page:
         with parameter("where"):
             self.view = view = self._checked(view, days)
         self.source = view.source or self.dataset.name
-        self.columns, self.measures = (
-            self.session.columns_of(f"FROM {self.source}"),
-            self.dataset.measures_of(self.source),
-        )
+        self.columns = self.session.columns_of(f"FROM {self.source}")
+        self.measures = self.dataset.measures_of(self.source)
         self.group_tests = [item for item in view.filters if item.column not in self.columns]  # which only lists take
         on_rows = tuple(item for item in view.filters if item not in self.group_tests)
         self.selection = replace(view.selection(self.zone.key), filters=on_rows)
@@ -179,9 +177,8 @@ class Page:
     def pinned(self) -> View:
         """With the very times on the screen in place of such as 24h, for a download or a link to send."""
         view = self.view
-        if not any(is_relative(end) for end in (view.since, view.until)) and bool(view.since) == bool(
-            self.selection.since
-        ):
+        is_fixed = not any(is_relative(end) for end in (view.since, view.until))
+        if is_fixed and bool(view.since) == bool(self.selection.since):
             return view
         start, end = self.span
         return replace(view, since=self.spelled(start), until=self.spelled(end) if end > start else "")
@@ -227,10 +224,6 @@ class Page:
 
     def bucket(self, start: datetime, period: str | None = None) -> tuple[datetime, datetime]:
         return start, period_end(start.astimezone(self.zone), period or self.period)
-
-    def link_to(self, start: datetime, end: datetime) -> str:
-        since, until = self.ends_of(start, end)
-        return self.view.url(since=since, until=until)
 
     def ends_of(self, start: datetime, end: datetime) -> tuple[str, str]:
         """Of as much of a period as lies in the view, as an address has them."""

@@ -34,7 +34,8 @@ def pie_of(ranking: Ranking, lines: Sequence[Line]) -> Pie | None:
         return None
     if (rest := total - sum(value for _, value, _, _ in parts)) > 0:
         parts.append((language("Others"), rest, None, False))
-    about, start, slices = "≈ " * ranking.page.is_estimate, 0.0, list[PieSlice]()
+    about = "≈ " if ranking.page.is_estimate else ""
+    start, slices = 0.0, list[PieSlice]()
     for name, value, link, is_chosen in parts:
         share = float(value / total)
         label = f"{name}  {about}{language.short(value, unit)}  {share:.1%}"

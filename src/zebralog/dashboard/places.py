@@ -114,7 +114,8 @@ class PlaceMap:
         if not (row := self._rows.get(key)):
             return language("No rows")
         doubt = "" if key in self._values else f" · {language('Too few rows to judge')}"
-        return f"{language.name(self.name)} {'≈ ' * self._page.is_estimate}{self._shown(row[self.name])}{doubt}"
+        about = "≈ " if self._page.is_estimate else ""
+        return f"{language.name(self.name)} {about}{self._shown(row[self.name])}{doubt}"
 
     def _shown(self, value: float | None) -> str:
         return self._page.language.short(value, self.measure.unit)

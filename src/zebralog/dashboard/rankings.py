@@ -55,7 +55,8 @@ class Ranking:
         # What is worst comes first, since that is what someone who ranks by quality is after.
         usual = "asc" if self.known[self.measure].better == "higher" else "desc"
         self.order = view.order if is_chosen and view.order in ("asc", "desc") else usual
-        self._is_as_declared = not is_chosen and [*report.sort][:1] == ["-" * (usual == "desc") + self.measure]
+        usual_sort = f"-{self.measure}" if usual == "desc" else self.measure
+        self._is_as_declared = not is_chosen and [*report.sort][:1] == [usual_sort]
         self._columns = page.session.columns_of(f"FROM {report.view or page.source}")
         # A `where` that tests only the keys holds for every row that has a listed row's keys.
         self._is_narrowed = not columns_in([report.where or "true"], self._columns) <= {*self.keys}

@@ -127,7 +127,7 @@ class DatasetSummary:
         rows = [*map(cells, found.rows)]
         if not measure:
             heads = [dimension, language("Last row"), language("Rows before")]
-            note = language("Only the first rows are shown.") * found.has_more
+            note = language("Only the first rows are shown.") if found.has_more else ""
             return WorstTable(f"{dimension} · {language('Gone silent')}", heads, rows, note)
         title = f"{dimension} · {language.name(measure)}"
         note = language("Overall: {value}", value=language.short(found.whole, page.measures[measure].unit))

@@ -35,7 +35,8 @@ class UsualRanges:
         ranges = {}
         for start, spans in self._earlier.items():
             known = [float(value) for time, _ in spans if (value := values.get(time)) is not None]
-            known += [0.0] * (len(spans) - len(known)) * page.measures[name].additive
+            if page.measures[name].additive:
+                known += [0.0] * (len(spans) - len(known))
             if len(known) >= _LEAST_DAYS:
                 ranges[start] = min(known), max(known)
         return ranges

@@ -106,7 +106,8 @@ class View:
         """With a row chosen, or no longer chosen."""
         if item in self.filters:
             return self.without(item)
-        return self.without(*self.choices_like(item) * self.layout.one_at_a_time).adding(item)
+        replaced = self.choices_like(item) if self.layout.one_at_a_time else []
+        return self.without(*replaced).adding(item)
 
     def choices_like(self, item: Filter) -> list[Filter]:
         """The chosen rows of its list."""

@@ -40,4 +40,4 @@ class Refreshed(Generic[Made]):
                 raise
         finally:
             took = time.monotonic() - started
-            self._rested = time.monotonic() + _RESTS * took * (took > _QUICK_SECONDS)
+            self._rested = time.monotonic() + (_RESTS * took if took > _QUICK_SECONDS else 0)

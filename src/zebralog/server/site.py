@@ -104,10 +104,8 @@ class SiteRequest:
 
     def render(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:
         try:
-            datasets, version = (
-                [*self.datasets, *self.snapshot.catalog.faults],
-                self.snapshot.version,
-            )  # a fault is shown
+            datasets = [*self.datasets, *self.snapshot.catalog.faults]  # a fault is shown
+            version = self.snapshot.version
             has_rules = (
                 any(self.store.datasets[name].has_rules for name in self.datasets)
                 or self.store.folder.rules().version > 0
