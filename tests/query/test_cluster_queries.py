@@ -173,7 +173,7 @@ def kept(address):
     def look():
         from zebralog.lake.distributed import _kept
 
-        return sum(each.shelf.used for each in _kept.values())
+        return sum(each.cache.used for each in _kept.values())
 
     with connect(address) as cluster:
         return cluster.on_every_worker(look)

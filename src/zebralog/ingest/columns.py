@@ -73,7 +73,8 @@ class TableColumns:
                 with suppress(OSError, ZebraError):  # the table has them all the same
                     if Path(file).exists():
                         save(Path(file), with_columns(Path(file), columns))
-                yield f"{Path(file).stem} has new columns: {', '.join([*columns][:20])}{', ...' if len(columns) > 20 else ''}"
+                more = ", ..." if len(columns) > 20 else ""
+                yield f"{Path(file).stem} has new columns: {', '.join([*columns][:20])}{more}"
         for (dataset, name), kind in self._misfits.items():
             yield f"{dataset}.{name} is a {kind}; the values that are not are in {name}{MISFITS}"
 
