@@ -130,6 +130,7 @@ def made_up(tmp_path_factory):
 @every_page
 def test_examples(page, made_up, tmp_path, monkeypatch, capsys):
     def placed(text):
+        text = text.replace("zebra-demo/logs/", "/data/")
         return text.replace("/var/log/nginx", f"{made_up}/made/logs/web").replace("/data/", f"{made_up}/made/logs/")
 
     shutil.copytree(made_up / "work", tmp_path, dirs_exist_ok=True)
