@@ -33,6 +33,9 @@ _SHOWN_CHARACTERS = 500
 _UNLIKE_LINES = 64
 _WORDS = (string.ascii_letters + string.digits + " ").encode() + bytes(range(0x80, 0x100))
 _SAMPLE_BYTES = 2 << 20  # every format reads all of a sample
+# Control characters but for NUL, white space, the escape of colours and two that separate fields. Of random bytes, 9%.
+_NOT_IN_TEXT = re.compile(rb"[\x02-\x08\x0e-\x1a\x1c-\x1e]")
+_MOST_NOT_IN_TEXT, _BYTES_TO_TELL_TEXT = 0.03, 4096
 _NOT_LOGS = {
     rb"\xff\xfe|\xfe\xff|(?:[^\0]\0){8}": ("it looks like UTF-16", "pass --encoding utf-16"),
     rb"PK\x03\x04|7z\xbc\xaf|Rar!|(?s:.{0,257}\0ustar)": ("it is an archive", "unpack it and load its files"),
@@ -66,6 +69,10 @@ def detect(chunk: Chunk, options: Options, name: str) -> Detected | ZebraError:
         return Detected(found.format, guarded(found.parser, found.format.dataset, options))
     if options.forced:
         return ZebraError("no line fits the given format", "compare the format with the file's first line", name)
+    if _is_binary(chunk):
+        return NoFormatError(
+            "unknown format: it is not text", "check that it is the right file and not encrypted", name
+        )
     return NoFormatError(*_advice(chunk, options, name), name)
 
 
@@ -93,6 +100,11 @@ def best_format(chunk: Chunk, formats: Sequence[Format], encoding: str) -> Detec
 
 def lines_in(chunk: Chunk, encoding: str, count: int = _STUDIED_LINES) -> list[str]:
     return [line[:-1].decode(encoding, "backslashreplace") for line in chunk.lines(0, count)]
+
+
+def _is_binary(chunk: Chunk) -> bool:
+    start = chunk.data[:_BYTES_TO_TELL_TEXT]
+    return len(_NOT_IN_TEXT.findall(start)) > _MOST_NOT_IN_TEXT * len(start)
 
 
 def _advice(chunk: Chunk, options: Options, name: str) -> tuple[str, str]:

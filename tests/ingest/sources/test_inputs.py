@@ -74,6 +74,12 @@ def test_bad_files_are_named_and_the_rest_load(store, write, zebra, tmp_path):
     assert stored(store) == [0, 1]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_random_bytes_are_not_taken_for_csv(zebra, write, seed):
+    run = zebra("load", write(random.Random(seed).randbytes(300), "x.log.gz"))
+    assert (run.code, "it is not text" in run.err, "CSV" in run.err) == (1, True, False)
+
+
 @pytest.mark.parametrize("content", [b"", b"\n \n", gzip.compress(b"")], ids=["empty", "blank", "gzip"])
 def test_empty_file_is_no_error(zebra, write, content):
     assert zebra("load", write(content)).code == 0
