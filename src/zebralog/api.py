@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from zoneinfo import ZoneInfo
 
 from zebralog.core.errors import UsageError, ZebraError, unknown
-from zebralog.core.model import Format
+from zebralog.core.model import Dataset, Format
 from zebralog.core.settings import Settings
 from zebralog.datasets import Catalog, all_formats, catalog_of
 from zebralog.ingest.summary import Observer, Summary
@@ -203,12 +203,11 @@ class Store:
         from zebralog.analysis.why import why
         from zebralog.query.builder import read_names
         from zebralog.query.choices import selection_of
-        from zebralog.query.session import Session
 
         declared, settings = self.datasets.named(dataset), self.settings(timezone)
         selection = selection_of({"since": since, "until": until, "where": where}, settings.timezone)
         datasets = [declared, *map(self.datasets.named, declared.why.beside)]
-        session = Session(self.folder, settings, datasets, limits=settings.cache.limits, cached=True)
+        session = self._cached_session(settings, datasets)
         return why(session, declared, measure.lower(), selection, compare, read_names(by))
 
     def export(
@@ -321,11 +320,10 @@ class Store:
         from zebralog.analysis.incidents.finding import find_incidents
         from zebralog.query.builder import read_names
         from zebralog.query.choices import selection_of
-        from zebralog.query.session import Session
 
         settings = self.settings(timezone)
         span = selection_of({"since": since, "until": until}, settings.timezone)
-        session = Session(self.folder, settings, self.datasets, limits=settings.cache.limits, cached=True)
+        session = self._cached_session(settings, self.datasets)
         found = find_incidents(session, span, read_names(measures), dataset or "")
         for note in found.notes:
             on_note(note)
@@ -395,10 +393,9 @@ class Store:
         """Send a sample, and find when these alerts, or all, would have fired. Their state is left alone."""
         from zebralog.alerts.trial import try_rules
         from zebralog.query.choices import selection_of
-        from zebralog.query.session import Session
 
         settings = self.settings()
-        session = Session(self.folder, settings, self.datasets, limits=settings.cache.limits, cached=True)
+        session = self._cached_session(settings, self.datasets)
         return try_rules(session, names, selection_of({"since": since, "until": until}, settings.timezone), send)
 
     def scan_bots(
@@ -573,3 +570,8 @@ class Store:
         from zebralog.query.session import Session
 
         return Session(self.folder, self.settings(timezone), self.datasets)
+
+    def _cached_session(self, settings: Settings, datasets: Catalog | list[Dataset]) -> Session:
+        from zebralog.query.session import Session
+
+        return Session(self.folder, settings, datasets, limits=settings.cache.limits, cached=True)
