@@ -82,7 +82,7 @@ def test_text_stays_text(store, write, zebra, output):
     run = zebra("search", "", "-o", output, "--limit", 1)
     assert "red" in run.out
     assert not {*"\x1b\x9b\u202e"} & {*run.out}
-    assert "cut to its first 1 rows" in run.err
+    assert "cut to its first 1 row;" in run.err
 
 
 def test_following_gives_each_row_once_through_tidies_and_forgetting(store, write, monkeypatch):

@@ -12,8 +12,7 @@ from typer import Argument, Exit, Option, Typer
 from zebralog.cli.lake_counts import open_lake, write_counts
 from zebralog.cli.options import ClusterOption, EncodingOption, Output, OutputOption
 from zebralog.cli.report import TABLE_ROWS
-from zebralog.cli.text import say
-from zebralog.core.units import counted
+from zebralog.cli.text import say_cut
 
 app = Typer(no_args_is_help=True, help="Discover and search a folder of raw files.", rich_markup_mode=None)
 
@@ -85,7 +84,7 @@ def rows(
     names, found = open_lake(root, memory, format, delimiter, header, quote, encoding).matches(query)
     print_rows(names, islice(found, limit or None), output)
     if next(found, None):
-        _say_cut(limit)
+        say_cut(limit)
 
 
 @app.command()
@@ -109,8 +108,4 @@ def sql(
     answer = lake.ask(sys.stdin.read() if query == "-" else query, limit=limit)
     print_rows(*answer.read(), output)
     if answer.cut:
-        _say_cut(limit)
-
-
-def _say_cut(limit: int) -> None:
-    say(f"The list was cut to its first {counted(limit, 'row')}; --limit 0 shows all.")
+        say_cut(limit)

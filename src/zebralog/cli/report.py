@@ -22,7 +22,7 @@ from zebralog.cli.options import (
     open_store,
     open_to_read,
 )
-from zebralog.cli.text import say
+from zebralog.cli.text import say, say_cut
 from zebralog.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -190,7 +190,7 @@ def read_changes(changes: list[str]) -> dict[str, str]:
 
 def _say_if_cut(answer: Answer) -> None:
     if answer.cut:
-        say(f"The list was cut to its first {answer.limit:,} rows; --limit 0 shows all.")
+        say_cut(answer.limit)
 
 
 def _add_footnotes(plan: Plan, runner: Runner) -> None:

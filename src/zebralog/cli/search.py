@@ -21,7 +21,7 @@ from zebralog.cli.options import (
 )
 from zebralog.cli.process import until_stopped
 from zebralog.cli.report import TABLE_ROWS
-from zebralog.cli.text import CONTROL, printable, say
+from zebralog.cli.text import CONTROL, printable, say, say_cut
 
 _HEAD = ("time", "dataset", "source_file", "line_number")
 
@@ -57,7 +57,7 @@ def search(
         rows = islice(found, limit or None)
         count = _print(_flushed(rows) if follow else rows, output, as_lines=follow)
     if not follow and next(found, None):
-        say(f"The list was cut to its first {limit:,} rows; --limit 0 shows all.")
+        say_cut(limit)
     elif not count:
         say("No row has it.")
 
