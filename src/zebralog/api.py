@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from zoneinfo import ZoneInfo
 
 from zebralog.core.errors import UsageError, ZebraError, unknown
-from zebralog.core.model import Dataset, Format
+from zebralog.core.model import Format
 from zebralog.core.settings import Settings
 from zebralog.datasets import Catalog, all_formats, catalog_of
 from zebralog.ingest.summary import Observer, Summary
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from zebralog.alerts.trial import AlertTrial
     from zebralog.analysis.causes import Explanation
     from zebralog.bots.listing import Listed
+    from zebralog.core.declaration import Dataset
     from zebralog.datasets.rules.book import RuleBook
     from zebralog.maintenance.checking import Checked
     from zebralog.maintenance.tidying import Tidied
