@@ -1,10 +1,12 @@
 import json
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
 from support.receivers import Webhook, eventually
 
+from zebralog.alerts import outbox as outbox_module
 from zebralog.alerts.outbox import Outbox
 from zebralog.alerts.receivers import Message
 
@@ -76,3 +78,23 @@ def test_a_corrected_url_gets_what_is_waiting(outbox_to, hook):
     put(outbox := outbox_to("jsno://127.0.0.1"), "one")
     assert [each.fault for each in outbox.deliver()] == ["Apprise cannot read this URL"]
     assert (outbox_to(hook.url).deliver(), hook.subjects) == ([], ["one"])
+
+
+def test_a_disk_that_cannot_note_a_message_as_sent_does_not_have_it_repeated(outbox_to, store, hook):
+    put(outbox := outbox_to(hook.url), "one")
+    db, said = sqlite3.connect(store.folder.alerts_file), []
+    db.execute("CREATE TRIGGER no_room BEFORE INSERT ON attempts BEGIN SELECT raise(ABORT, 'disk is full'); END")
+    for _ in range(3):
+        outbox.deliver(lambda *line: said.append(line))
+    assert [(level, "disk is full" in text) for level, text in said] == [("WARNING", True)]
+    db.execute("DROP TRIGGER no_room")
+    db.close()
+    assert (outbox.deliver(), hook.subjects) == ([], ["one"])
+
+
+def test_the_settings_are_not_read_anew_for_each_message(outbox_to, hook, monkeypatch):
+    put(outbox := outbox_to(hook.url), *"abcdefghijkl")
+    reads, read_toml = [], outbox_module.read_toml
+    monkeypatch.setattr(outbox_module, "read_toml", lambda file: reads.append(file) or read_toml(file))
+    assert (outbox.deliver(), "".join(hook.subjects)) == ([], "abcdefghijkl")
+    assert len(reads) < 12

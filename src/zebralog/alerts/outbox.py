@@ -117,40 +117,55 @@ class Outbox:
                 self._senders[receiver].start()
 
     def _send(self, receiver: Receiver, log: Log, stop: Event, is_patient: bool) -> None:
-        """Until one fails. If the disk does, the message stays in the outbox."""
-        with suppress(Timeout, ZebraError, OSError), lock(self._folder, receiver.id).acquire(0 if is_patient else 60):
-            while not stop.is_set() and (lacking := [each for each in self.undelivered() if each.receiver == receiver]):
-                # A section's messages keep their order, and one that is always refused holds up no other section's.
-                firsts = {each.section: each for each in reversed(lacking)}.values()
-                chosen = min(firsts, key=lambda each: (each.attempts, each.id))
-                if not (fault := self._attempt(chosen.id, receiver)):
-                    log("INFO", f"sent to {receiver}: {chosen.subject}")
-                    self._outages.pop(receiver, None)
-                    continue
-                outage = self._outages.get(receiver, _Outage())
-                pause = min(outage.pause * 2, LONGEST_PAUSE_SECONDS)
-                self._outages[receiver] = _Outage(fault, pause, time.monotonic() + pause)
-                if fault != outage.fault:
-                    log("WARNING", f"cannot send to {receiver}, so its messages are kept: {fault}")
-                return
+        try:
+            with lock(self._folder, receiver.id).acquire(0 if is_patient else 60):
+                fault = self._send_until_fault(receiver, log, stop)
+            self._close_delivered()
+        except Timeout:  # another process is at it
+            return
+        except (ZebraError, OSError) as error:  # of the store's disk
+            fault = str(error)
+        if fault:
+            outage = self._outages.get(receiver, _Outage())
+            pause = min(outage.pause * 2, LONGEST_PAUSE_SECONDS)
+            self._outages[receiver] = _Outage(fault, pause, time.monotonic() + pause)
+            if fault != outage.fault:
+                log("WARNING", f"cannot send to {receiver}, so its messages are kept: {fault}")
 
-    def _attempt(self, number: int, receiver: Receiver) -> str | None:
-        with reading_alerts(self._folder) as db:
-            message = Message(
-                *db.execute("SELECT subject, text, html, kind FROM messages WHERE id = ?", [number]).fetchone()
+    def _send_until_fault(self, receiver: Receiver, log: Log, stop: Event) -> str | None:
+        lacking = list[Undelivered]()
+        while not stop.is_set() and (lacking := lacking or [m for m in self.undelivered() if m.receiver == receiver]):
+            # A section's messages keep their order, and one that is always refused holds up no other section's.
+            firsts = {each.section: each for each in reversed(lacking)}.values()
+            chosen = min(firsts, key=lambda each: (each.attempts, each.id))
+            lacking.remove(chosen)
+            if not (message := self._begin_attempt(chosen.id, receiver)):
+                continue
+            if fault := self._attempt(chosen.id, message, receiver):
+                return fault
+            log("INFO", f"sent to {receiver}: {chosen.subject}")
+            self._outages.pop(receiver, None)
+        return None
+
+    def _begin_attempt(self, number: int, receiver: Receiver) -> Message | None:
+        """It writes before the sending: on a full disk, a message would otherwise be sent again at every turn."""
+        with changing_alerts(self._folder) as db:
+            db.execute(
+                "INSERT INTO attempts VALUES (?1, ?2, 1, ?3, '')"
+                " ON CONFLICT DO UPDATE SET count = count + 1, last = ?3",
+                [number, receiver.id, self._clock()],
             )
+            sql = "SELECT subject, text, html, kind FROM messages WHERE id = ? AND delivered IS NULL"
+            return next((Message(*row) for row in db.execute(sql, [number])), None)
+
+    def _attempt(self, number: int, message: Message, receiver: Receiver) -> str | None:
         fault = None
         try:
             receiver.send(message)
         except ZebraError as error:
             fault = error.cause
         with changing_alerts(self._folder) as db:
-            db.execute(
-                "INSERT INTO attempts VALUES (?1, ?2, 1, ?3, ?4)"
-                " ON CONFLICT DO UPDATE SET count = count + 1, last = ?3, fault = ?4",
-                [number, receiver.id, self._clock(), fault],
-            )
-        self._close_delivered()
+            db.execute("UPDATE attempts SET fault = ? WHERE message = ? AND receiver = ?", [fault, number, receiver.id])
         return fault
 
     def _close_delivered(self) -> None:
