@@ -171,3 +171,11 @@ def test_sparse_keys_make_smaller_blocks(take, store, monkeypatch, spell):
     lines = [spell({"ts": AT, f"k{n % 19}": n}) for n in range(400)]
     assert take(lines, f"coalesce({', '.join(f'k{n}' for n in range(19))})") == [*range(400)]
     assert max(heights) == 100
+
+
+def test_a_quoted_value_may_be_as_long_as_a_line(take):
+    assert take(["time,note", f"{AT},a", f'{AT},"{"a, " * 50_000}b"'], "length(note)") == [1, 150_001]
+
+
+def test_one_damaged_key_does_not_refuse_a_first_file(take):
+    assert take(f"time={AT} n=1\ntime={AT} n=2 a\xff=b\ntime={AT} n=3\n".encode("latin-1"), "n") == [1, 2, 3]

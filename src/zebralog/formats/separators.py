@@ -7,6 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 SEPARATORS = ",;\t|\x01"
+MAX_LINE_CHARACTERS = 4_000_000
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))  # a value may be as long as its line
 
 
 def regularity(lines: Sequence[str], separator: str) -> float:

@@ -11,6 +11,7 @@ from zebralog.datasets import FOLDER, built_in_names, declared_formats, redeclar
 from zebralog.datasets.editing import save, with_format
 from zebralog.datasets.generic.drafting import checked_texts, drafted, format_keys, with_decimal
 from zebralog.datasets.generic.guessing import KINDS, structure_of, with_time
+from zebralog.formats.records import KeyedRecords
 from zebralog.ingest.detection import Detected, NoFormatError, best_format, detect, lines_in
 from zebralog.ingest.options import Options
 from zebralog.io.chunks import Chunk
@@ -54,7 +55,7 @@ def _draft(name: str, chunk: Chunk, options: Options) -> tuple[Path, str, str]:
     format, records = structure
     if not len(records.index):
         raise ZebraError("has no row to tell its columns by", "load a file with rows first")
-    if garbled := next((key for key in records.values if re.search(r"\\x[89a-f][0-9a-f]", key)), None):
+    if garbled := _garbled_key(records):
         raise ZebraError(
             f"the name {garbled[:60]} is not {encoding} text", "pass --encoding, such as gb18030 or cp1252"
         )
@@ -77,3 +78,9 @@ def _draft(name: str, chunk: Chunk, options: Options) -> tuple[Path, str, str]:
     if not isinstance(found, Detected):
         raise found or ZebraError(f"is {KINDS[str(format.kind)]}, but not as {name} needs it", f"declare it in {file}")
     return file, text, note
+
+
+def _garbled_key(records: KeyedRecords) -> str | None:
+    """One that a single record of several has is damage, and says nothing of the file's encoding."""
+    keys = (key for key, values in records.values.items() if values.count() >= min(2, len(values)))
+    return next((key for key in keys if re.search(r"\\x[89a-f][0-9a-f]", key)), None)

@@ -10,11 +10,10 @@ from itertools import islice
 import polars as pl
 
 from zebralog.core.errors import UsageError, ZebraError
-from zebralog.formats.separators import SEPARATORS, guess_separator
+from zebralog.formats.separators import MAX_LINE_CHARACTERS, SEPARATORS, guess_separator
 from zebralog.formats.tables.grid import HEADER_ROWS, LINE, Grid, Header, Recogniser, check_size, find_header
 
 BATCH_ROWS = 5_000
-MAX_LINE_CHARACTERS = 4_000_000
 
 
 def read_delimited(data: bytes, source: str, encoding: str, recognise: Recogniser) -> Grid | None:
