@@ -131,3 +131,14 @@ def test_no_dataset_can_have_a_name_that_sql_must_quote():
         except UsageError:
             continue
         duckdb.extract_statements(f"CREATE VIEW stored.{word} AS FROM {word} WHERE true")
+
+
+def test_a_lookup_may_be_declared_before_it_has_columns(loaded):
+    declare(loaded, '[lookups.staff]\non = "user"')
+    assert loaded.report("web", "overview", measures="requests").item() == 3
+
+
+@pytest.mark.parametrize("keys", ['by = ["path"]\nsort = ["path"]', 'timeline = true\nhaving = "requests > 9"'])
+def test_the_headline_has_the_totals_however_the_overview_is_grouped(loaded, keys):
+    declare(loaded, f"[reports.overview]\n{keys}")
+    assert "Requests 3" in loaded.digest(day="2025-03-12", datasets="web")

@@ -112,14 +112,18 @@ class Page:
             known = known or types
         raise unknown("column", min(named - known.keys()), known)
 
-    def plan(self, report: str = "overview", **choices: Any) -> Plan:
-        declared = self.dataset.reports[report]
+    def plan(self, report: str = "", **choices: Any) -> Plan:
+        """Without a report, the totals: the overview's, less any grouping that a store has given it."""
+        declared = self.dataset.reports[report or "overview"]
+        if not report:
+            sort = [key for key in declared.sort if key.lstrip("-") not in declared.by]
+            declared = replace(declared, by=(), sort=sort, timeline=False, having=None, listed=None)
         if self.view.source and declared.view != self.source:
             declared = Report(measures=self.view.layout.measures, view=self.source)
         query = Query(self.dataset, declared, self.selection, language=self.language.code)
         return Plan(self.session, replace(query, **choices))
 
-    def records(self, report: str = "overview", **choices: Any) -> Records:
+    def records(self, report: str = "", **choices: Any) -> Records:
         return self.read(self.plan(report, **choices))
 
     def read(self, plan: Plan) -> Records:

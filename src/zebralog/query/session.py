@@ -277,14 +277,8 @@ class Session:
 
     def _define_lookup(self, name: str, least_columns: dict[str, str], built_in: str, imported: Lookup | None) -> None:
         imported = imported or Lookup({}, "[]")
-        shape = json.dumps(
-            [
-                {
-                    column: SQL_TYPES[kind]
-                    for column, kind in (imported.columns | least_columns | imported.columns).items()
-                }
-            ]
-        )
+        columns = (imported.columns | least_columns | imported.columns) or {"key": "string"}  # a table needs one
+        shape = json.dumps([{column: SQL_TYPES[kind] for column, kind in columns.items()}])
         rows = f"SELECT unnest(from_json(?, {literal(shape)}), recursive := true)"
         self.db.execute(
             f"CREATE TABLE IF NOT EXISTS lookup.{name} AS {rows}, false AS imported UNION ALL {rows}, true",
