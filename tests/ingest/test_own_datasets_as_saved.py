@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from zebralog import ZebraError
+from zebralog.datasets.generic import guessing
 from zebralog.ingest import blocks
 
 AT = "2025-03-03T10:00:00Z"
@@ -179,3 +180,10 @@ def test_a_quoted_value_may_be_as_long_as_a_line(take):
 
 def test_one_damaged_key_does_not_refuse_a_first_file(take):
     assert take(f"time={AT} n=1\ntime={AT} n=2 a\xff=b\ntime={AT} n=3\n".encode("latin-1"), "n") == [1, 2, 3]
+
+
+def test_a_time_with_a_usual_name_spares_the_search_of_other_columns(take, monkeypatch):
+    tried, is_time_like = [], guessing.is_time_like
+    monkeypatch.setattr(guessing, "is_time_like", lambda texts: tried.append(texts[0]) or is_time_like(texts))
+    assert take(["a,b,time", f"v1,v2,{AT}"], "b") == ["v2"]
+    assert tried == [AT]

@@ -119,19 +119,23 @@ def with_time(
 
 def _time_key(values: dict[str, pl.Series], time_format: str | None, timezone: str) -> str:
     """The one with a usual name, or the only one. A number counts only if its name says so, as an id may look alike."""
-    timed = [
-        key
-        for key, texts in values.items()
-        if texts.count() * 2 > len(texts)
-        and (_NAMED_LIKE_A_TIME.search(plain_name(key)) or key == "t" or texts.str.contains("[^0-9.]").any())
-        and (is_time_like(some := texts.drop_nulls().head(100)) or _spellings(some, time_format, timezone))
+
+    def holds_times(key: str) -> bool:
+        texts, some = values[key], values[key].drop_nulls().head(100)
+        return (
+            texts.count() * 2 > len(texts)
+            and bool(_NAMED_LIKE_A_TIME.search(plain_name(key)) or key == "t" or texts.str.contains("[^0-9.]").any())
+            and bool(is_time_like(some) or _spellings(some, time_format, timezone))
+        )
+
+    usual = [key for name in _TIME_NAMES for key in values if plain_name(key) == name]
+    if key := next(filter(holds_times, usual), None):  # before the others are tried, which is slow in a wide table
+        return key
+    timed = [*filter(holds_times, values)] or [
+        key for key in values if _NAMED_LIKE_A_TIME.search(plain_name(key)) and is_serial(values[key])
     ]
-    if not timed:
-        timed = [key for key in values if _NAMED_LIKE_A_TIME.search(plain_name(key)) and is_serial(values[key])]
-    for names in (timed, values if not timed else ()):
-        for name in _TIME_NAMES:
-            if key := next((key for key in names if plain_name(key) == name), None):
-                return key
+    if key := next((key for key in usual if key in timed or not timed), None):
+        return key
     timed = [key for key in timed if _spellings(values[key].drop_nulls().head(100), time_format, timezone)] or timed
     if len(timed) == 1:
         return timed[0]
