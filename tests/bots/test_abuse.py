@@ -38,6 +38,10 @@ SENDERS = {
         "35 failed logins in an hour; 70 key pages in an hour from sessions unlike a person's",
     ),
     "basic authentication": ([with_user(get(n, "/admin/", 401)) for n in range(40)], "40 failed logins in an hour"),
+    **{
+        path: ([post(n * 60, path, 401) for n in range(40)], "40 failed logins in an hour")
+        for path in ("/oauth/token", "/oauth2/access_token", "/api/token/", "/api-token-auth/", "/api/auth/local")
+    },
     "missing paths": ([get(0, f"/old{n}/", 404) for n in range(21)], "21 missing paths in an hour"),
     "each its own referrer": (
         [get(n, f"/old{n}/", 404, referrer=f"https://shop.example/old{n}/") for n in range(25)],
@@ -56,6 +60,8 @@ SENDERS = {
         None,
     ),
     "a page that polls when logged out": ([get(n * 9, "/api/auth/session", 401) for n in range(300)], None),
+    "a page that renews an old token": ([post(n * 9, "/api/token/refresh", 401) for n in range(300)], None),
+    "a device that waits for its user": ([post(n * 5, "/oauth/token", 400) for n in range(180)], None),
     "broken images": ([get(0, "/gallery"), *(get(1, f"/{n}.jpg", 404) for n in range(200))], None),
     "broken images with no suffix": ([get(1, f"/thumb/{n}", 404, referrer=PAGE) for n in range(200)], None),
     "one missing path, often": ([get(n, "/feed", 404) for n in range(200)], None),

@@ -16,7 +16,11 @@ FORWARDING = "web"  # it has X-Forwarded-For
 _ASKS_FOR_PAGE = "coalesce(invalid_reason IN ('redirect', 'other method', 'range', 'no content'), true)"
 _SAME_REQUEST = "hash(ip, epoch_ms(time) // 1000, method, path)"
 _LOGIN = r"(?i)(?:[/_.-]|/do|/user)(?:log[_-]?[io]n|sign[_-]?in|j_security)(?:[_-]?check)?(?:\.\w+)?/?$"
-_MAY_BE_LOGIN = r"(?i)/(?:sessions?|auth|authenticate|xmlrpc\.php)/?$"  # scripts in pages ask these too
+# Only a 401 counts here: scripts in pages ask these too, and OAuth answers 400 to a device that waits for its user.
+_MAY_BE_LOGIN = (
+    r"(?i)/(?:sessions?|o?auth|authenticat(?:e|ion)|(?:auth|login|sign[_-]?in)/(?:local|password|email)"
+    r"|(?:(?:access|auth)[_-]?)?tokens?|(?:api-)?token-auth|jwt(?:/create)?|xmlrpc\.php)(?:\.json)?/?$"
+)
 # Each counts once, however many paths have it, so that the owner of a phpMyAdmin is no prober.
 _WEAKNESSES = r"""(?i)/(
     \.(?:env|git|svn|hg|aws|ssh|docker|kube|vscode|idea|npmrc|htpasswd|htaccess|bash_history|DS_Store)
