@@ -92,6 +92,13 @@ def test_daily_bursts_are_noise_and_do_not_hide_silence(rng):
     assert in_counts(rows) == [(0, at(16, 12, 1))]
 
 
+def test_a_quiet_hour_of_a_log_of_few_visits_is_no_silence(rng):
+    visits = rng.poisson(4 * DAYLIGHT)
+    rows = visits + rng.negative_binomial(visits + 1e-9, 1 / 30)
+    rows[at(12, 10, 1)] = rows[at(16, 8, 16)] = 0
+    assert in_counts(rows) == [(0, at(16, 8, 16))]
+
+
 def test_flapping_is_one_episode(rng):
     rows, failing = rng.poisson(500 * DAYLIGHT), np.full((DAYS * 24, 1), 0.01)
     failing[at(12, 8, 9)][::2] = 0.5

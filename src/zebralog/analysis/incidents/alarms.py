@@ -22,6 +22,7 @@ LEAST_ROWS = 50  # in the week before, for a dimension's value to be watched
 HISTORY_DAYS = max(WEEKS_BACK) + NOISE_DAYS + WEEK + 2  # nothing earlier has any say
 _PEER_RANK = 3  # the worst one or two may well have had incidents
 _LEAP = 3  # times the next worst day
+_POISSON_BEND = 0.68  # the median of the squared second differences of a Poisson count's roots
 _BLOCK = 50_000  # numbers in an array, so that they stay in the processor's cache
 
 
@@ -85,10 +86,12 @@ def _scan(series: Series) -> tuple[dict[_Test, Numbers], list[_Outliers]]:
     is_untold = by_day(has_no_like[:, None], days).any(axis=1) & _has_weekends(series)
     for first in range(0, series.width, width):
         block = slice(first, first + width)
-        for window, departure in _departures(series.columns(block)):
+        part = series.columns(block)
+        burst = _burst_size(part) if series.kind == "amount" and -1 in series.signs else 1
+        for window, departure in _departures(part):
             tests = {_Test(window, False): (sigmas := departure.sigmas())}
             if series.kind == "amount" and departure.sign < 0:
-                tests[_Test(window, True)] = sigmas * (departure.sums["top"] == 0)
+                tests[_Test(window, True)] = sigmas * (departure.sums["top"] == 0) / np.sqrt(burst)
             is_judged = by_day(departure.sums["bottom"], days).any(axis=1)
             for test, sigmas in tests.items():
                 peaks = np.where(
@@ -99,6 +102,21 @@ def _scan(series: Series) -> tuple[dict[_Test, Numbers], list[_Outliers]]:
                     slots, columns = (each[departure.at(at).is_large()] for each in at)
                     outliers.append(_Outliers(test, departure.sign, slots, columns + first, sigmas[slots, columns]))
     return worst, outliers
+
+
+def _burst_size(series: Series) -> Numbers:
+    """For each slot, how many rows came as one in the week before: a visit's rows stay away together.
+
+    Bursts of n rows on average, in geometric sizes, make a count's variance 2n - 1 times Poisson's. That shows in
+    how far a slot lies from its two neighbours, whatever the day's level and rhythm.
+    """
+    roots = np.sqrt(np.abs(series.sums["top"]))
+    bends = np.full_like(roots, np.nan)
+    bends[2:] = np.where(roots[2:] + roots[1:-1] + roots[:-2] > 0, np.diff(roots, 2, axis=0) ** 2, np.nan)
+    ordered = np.sort(by_day(bends, series.grid.days), axis=1)
+    medians = np.take_along_axis(ordered, (~np.isnan(ordered)).sum(axis=1, keepdims=True) // 2, axis=1)[:, 0]
+    dispersion = np.fmax(middle(days_before(medians, WEEK)) / _POISSON_BEND, 1)
+    return np.repeat((dispersion + 1) / 2, series.grid.per_day, axis=0)
 
 
 def _departures(series: Series) -> Iterator[tuple[int, Departure]]:
