@@ -80,6 +80,17 @@ def test_retention_is_off_by_default_and_dropped_days_stay_dropped(store, write)
     assert (stored(store), store.sql("SELECT raw FROM rejects").rows(), store.check().faults) == ([2], [("junk",)], [])
 
 
+def test_retention_drops_the_old_rejects_of_a_log_that_goes_on(store, write):
+    def line(days_ago):
+        return web_line(f"/{days_ago}", f"{datetime.now(UTC) - timedelta(days=days_ago):%d/%b/%Y:%H:%M:%S %z}")
+
+    store.load(write([line(20), "old junk", line(10), line(3), "new junk", line(2)]))
+    store.load(write(["first junk", line(1)], "recent.log"))
+    settle(store, "retention_days = 7")
+    store.tidy()
+    assert (sorted(store.sql("FROM rejects")["raw"]), store.check().faults) == (["first junk", "new junk"], [])
+
+
 def test_forget_erases_a_person_from_every_file(store, write, zebra):
     person = "192.0.2.7"
     lines = [web_line("/1", ip=person), web_line("/2", ip="192.0.2.77"), f"{person} - - [cut", "192.0.2.70 - - [cut"]

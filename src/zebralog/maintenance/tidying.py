@@ -76,20 +76,37 @@ def _yesterday() -> str:
 
 
 def _drop_before(writer: Writer, first_day: str) -> int:
-    dropped = 0
+    dropped, before = 0, {source.id: source.dropped for source in writer.ledger.sources("rejected > 0")}
     for table in writer.table_names():
         for file in [file for file in writer.files(table) if file.day and file.day < first_day]:
             dropped += writer.erase(file, pl.lit(True))
-    # A rejected line has no day. It goes with the last of its source's rows.
-    emptied = [
-        source.id
-        for source in writer.ledger.sources("loaded <= dropped AND 0 < dropped AND dropped < loaded + rejected")
-    ]
-    for file in [file for table in writer.table_names() for file in writer.files(table) if dropped and not file.day]:
-        if file.may_hold(emptied):
-            writer.erase(file, pl.col("source_id").is_in(emptied))
+    if shortened := [
+        source.id for source in writer.ledger.sources("rejected > 0") if source.dropped > before[source.id]
+    ]:
+        _drop_rejects(writer, shortened)
     writer.commit()
     return dropped
+
+
+def _drop_rejects(writer: Writer, sources: list[int]) -> None:
+    """A rejected line has no day. It goes if it lay before the rows of its source's oldest day that is left."""
+    files = [file for table in writer.table_names() for file in writer.files(table)]
+    first_lines: dict[int, int] = {}
+    for day in sorted({file.day for file in files if file.day}):
+        waiting = [source for source in sources if source not in first_lines]
+        scans = [
+            writer.scan(file).select("source_id", "line_number")
+            for file in files
+            if file.day == day and file.may_hold(waiting)
+        ]
+        if waiting and scans:
+            rows = pl.concat(scans).filter(pl.col("source_id").is_in(waiting))
+            first_lines |= dict(rows.group_by("source_id").min().collect().rows())
+    first_line = pl.col("source_id").replace_strict(first_lines, default=None, return_dtype=pl.Int64)
+    is_old = pl.col("source_id").is_in(sources) & (pl.col("line_number") < first_line).fill_null(True)
+    for file in files:
+        if not file.day and file.may_hold(sources):
+            writer.erase(file, is_old)
 
 
 def _groups(writer: Writer, table: str, in_passing: bool) -> Iterator[Sequence[DataFile]]:
