@@ -200,8 +200,16 @@ def test_workers_that_cannot_do_the_job(store, write, own_dask, tmp_path, monkey
     assert stored(store) == list(range(2000))
 
 
-def test_cluster_local_listens_on_loopback_only(store, write):
-    listening = set()
+def test_cluster_local_listens_on_loopback_only_and_admits_no_other(store, write, monkeypatch):
+    listening, make = set(), connection._local_cluster
+
+    def make_and_knock():
+        made = make()
+        with pytest.raises(ZebraError, match="no Dask scheduler answers"):
+            connection.connect(made.scheduler_address.replace("tls://", "tcp://"), patience=0.3).__enter__()
+        return made
+
+    monkeypatch.setattr(connection, "_local_cluster", make_and_knock)
 
     class Looking(Observer):
         def advanced(self, count):

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -9,6 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic, TypeVar
 
 from zebralog.core.errors import UsageError, ZebraError
@@ -224,12 +227,29 @@ def _close(client: Any) -> None:
         client.close(timeout=2)
 
 
+def _own_certificate() -> Any:
+    """Other users of the machine reach loopback too, and a Dask port runs any code that is sent to it."""
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=zebra -keyout key -out certificate"
+    with TemporaryDirectory() as folder:
+        try:
+            subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+        except (OSError, subprocess.CalledProcessError):
+            raise ZebraError(
+                "a local cluster needs the openssl command", "install it, or leave out --cluster"
+            ) from None
+        key, certificate = (Path(folder, name).read_text("ascii") for name in ("key", "certificate"))
+    roles = ("client", "scheduler", "worker")
+    files = {f"tls_{role}_{part}": text for role in roles for part, text in (("key", key), ("cert", certificate))}
+    return distributed.Security(require_encryption=True, tls_ca_file=certificate, **files)
+
+
 def _local_cluster() -> Any:
     loopback = "127.0.0.1"
     return distributed.LocalCluster(
         n_workers=cores(),
         threads_per_worker=1,
         host=loopback,
+        security=_own_certificate(),
         dashboard_address=f"{loopback}:0",  # with none, Dask still serves HTTP, and on every interface
         worker_dashboard_address=f"{loopback}:0",
         scheduler_kwargs={"dashboard": False},
