@@ -269,7 +269,7 @@ class Store:
         """`sql`, checked but not yet run."""
         from zebralog.query.answer import Answer
 
-        session = self._session(timezone)
+        session = self._session(timezone) if frames else self._session_for(query, timezone)
         session.check(query)
         if frames:
             from zebralog.query.frames import add_frames
@@ -576,3 +576,12 @@ class Store:
         from zebralog.query.session import Session
 
         return Session(self.folder, settings, datasets, limits=settings.cache.limits, cached=True)
+
+    def _session_for(self, query: str, timezone: str | None) -> Session:
+        from zebralog.query.needs import needed_by
+        from zebralog.query.session import Session
+
+        needed = needed_by(query, self.datasets)
+        session = Session(self.folder, self.settings(timezone), needed)
+        # A declaration that fails here may build on another dataset.
+        return session if session.catalog.keys() == needed.keys() else self._session(timezone)

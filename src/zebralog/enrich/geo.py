@@ -115,4 +115,10 @@ def _changed_at(path: Path) -> int | None:
 def _readers(databases: tuple[Path, ...], _changed: tuple[int | None, ...]) -> list[_Xdb | _Mmdb]:
     """In the order in which they are believed: ASN files for networks, and cities before mere countries."""
     files = sorted(describe(databases), key=lambda file: (file.kind != "ASN", file.kind == "country"))
-    return [_Xdb(file.path) if file.kind.endswith("xdb") else _Mmdb(file.path) for file in files]
+    return [_reader(file.path, file.kind, _changed_at(file.path)) for file in files]
+
+
+@lru_cache(maxsize=4)
+def _reader(path: Path, kind: str, _changed: int | None) -> _Xdb | _Mmdb:
+    """The bundled files are read once, whatever the store and whichever other file is updated."""
+    return _Xdb(path) if kind.endswith("xdb") else _Mmdb(path)
