@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -7,12 +8,29 @@ from pathlib import Path
 
 import pytest
 
-from zebralog import Store
 from zebralog.cli import main
 from zebralog.io import download
 
 pytest.register_assert_rewrite("support")
-pytest_plugins = ["support.database_servers", "support.following"]
+pytest_plugins = ["support.dask_cluster", "support.database_servers", "support.following", "support.stores"]
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as `zebra` does: NumPy's idle pool spins in every process
+
+# Fixtures that start a server or a program, or that load the real data.
+SLOW_FIXTURES = {"dask", "own_dask", "postgres", "mariadb", "program", "shared"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test is slow if it uses such a fixture, or has one's name as a parameter."""
+    for item in items:
+        given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if SLOW_FIXTURES & {*item.fixturenames, *(each for each in given if isinstance(each, str))}:
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """Otherwise each full collection of garbage walks over every module and test."""
+    gc.freeze()
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -57,28 +75,6 @@ def shared():
 @pytest.fixture(scope="session")
 def program():
     return lambda name: need(shutil.which(name) or shutil.which(name, path="/usr/sbin"), f"{name} on PATH")
-
-
-@pytest.fixture
-def store(tmp_path, monkeypatch):
-    path = tmp_path / "store"
-    path.mkdir()
-    (path / "zebra.toml").write_text('timezone = "UTC"\n')
-    monkeypatch.setenv("ZEBRA_STORE", str(path))
-    return Store(path)
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(content, name="input.log"):
-        if isinstance(content, list):
-            content = "".join(f"{line}\n" for line in content)
-        file = tmp_path / name
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content.encode() if isinstance(content, str) else content)
-        return file
-
-    return write
 
 
 @dataclass

@@ -5,6 +5,7 @@ import time
 from random import Random
 from threading import Event
 
+import pytest
 from support.senders import START, fast, logged
 
 from zebralog import Store
@@ -14,6 +15,8 @@ from zebralog.bots.scan import Steps
 from zebralog.datasets.rules.files import preset
 from zebralog.demo.captures import write_captures
 from zebralog.demo.searchers import HOUR, Searchers
+
+pytestmark = pytest.mark.slow
 
 T0 = START.timestamp()
 

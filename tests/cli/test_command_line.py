@@ -1,12 +1,12 @@
 """What a newcomer meets first: help, completion, and the wording of tables and summaries."""
 
+import io
 import sqlite3
-import subprocess
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from support.logs import ZEBRA, rows, web_line, xdr_line
+from support.logs import rows, web_line, xdr_line
 
 from zebralog.query.times import moment
 
@@ -54,12 +54,14 @@ def test_a_tidy_with_nothing_to_do(store, write, zebra):
     assert zebra("tidy").err == "No files need merging.\n"
 
 
-def test_a_changed_stream_is_not_told_to_load_again(store):
+def test_a_changed_stream_is_not_told_to_load_again(zebra, monkeypatch):
     for urls in ("abcdefghijklm", "bcdefghijklmxyz"):
         lines = "".join(web_line(f"/{url}/{n}") + "\n" for url in urls for n in range(20))
-        said = subprocess.run([*ZEBRA, "load", "-"], input=lines, capture_output=True, text=True, check=True).stderr
-    assert "60 loaded" in said
-    assert "--again" not in said
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(lines.encode())))
+        run = zebra("load", "-")
+        assert run.code == 0
+    assert "60 loaded" in run.err
+    assert "--again" not in run.err
 
 
 def test_the_summary_calls_a_table_a_table(zebra, tmp_path):

@@ -123,6 +123,7 @@ def test_a_missing_file_is_named(tmp_path):
         located("1.2.3.4", databases=[tmp_path / "gone.mmdb"])
 
 
+@pytest.mark.slow
 def test_describing_imports_no_engine():
     code = (
         "import sys; from zebralog.enrich import countries, geo_files; geo_files.describe(());"

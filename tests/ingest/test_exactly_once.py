@@ -4,9 +4,12 @@ import io
 import lzma
 import random
 import sys
+from types import SimpleNamespace
 
 import pytest
-from support.logs import requests, rows, stored, web_line, xdr_line
+from support.logs import facts, rejects, requests, rows, stored, web_line, xdr_line
+from support.stores import new_store, writing_to
+from support.tiers import exhaustive
 
 from zebralog import IncompleteLoadError
 from zebralog.ingest import pipeline
@@ -20,12 +23,16 @@ from zebralog.store.tables import Table
 COMPRESSORS = {"gzip": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zstd": zstd.compress}
 
 
-@pytest.fixture(params=["one chunk", "many chunks"])
+def in_many_chunks(monkeypatch):
+    monkeypatch.setattr(inputs, "READ_BYTES", 1000)
+    monkeypatch.setattr(pipeline, "BLOCK_BYTES", 9000)
+    monkeypatch.setattr(pipeline, "COMMIT_BYTES", 20000)
+
+
+@pytest.fixture(params=exhaustive(["one chunk", "many chunks"], ["many chunks"]))
 def _chunking(request, monkeypatch):
     if request.param == "many chunks":
-        monkeypatch.setattr(inputs, "READ_BYTES", 1000)
-        monkeypatch.setattr(pipeline, "BLOCK_BYTES", 9000)
-        monkeypatch.setattr(pipeline, "COMMIT_BYTES", 20000)
+        in_many_chunks(monkeypatch)
 
 
 def pipe(monkeypatch, content):
@@ -33,43 +40,69 @@ def pipe(monkeypatch, content):
     return "-"
 
 
-@pytest.mark.usefixtures("_chunking")
-@pytest.mark.parametrize("together", [False, True])
-@pytest.mark.parametrize(
-    ("first", "second", "expected"),
-    [
-        pytest.param(requests(300), requests(300), range(300), id="copy"),
-        pytest.param(requests(300), requests(301), range(301), id="grown"),
-        pytest.param(requests(1), requests(3), range(3), id="grown from one line"),
-        pytest.param(requests(300), requests(211), range(300), id="shorter"),
-        pytest.param(requests(300), requests(211)[:-40], range(300), id="cut inside a line"),
-        pytest.param(requests(300), requests(211)[:-17], range(300), id="cut where the line still parses"),
-        pytest.param(requests(300), requests(1)[:-17], range(300), id="cut in the first line"),
-        pytest.param(requests(211)[:-40], requests(300), range(300), id="half-written line"),
-        pytest.param(requests(211)[:-17], requests(300), range(300), id="half-written line that parses"),
-        pytest.param(requests(1)[:-17], requests(2), range(2), id="half-written first line"),
-        pytest.param(requests(3)[:-1], requests(5), range(5), id="no final newline, then more"),
-        pytest.param(requests(5), requests(5).replace(b"\n", b"\r\n"), range(5), id="saved on Windows"),
-        pytest.param(requests(5), b"\0" * 5000 + requests(5, 9), range(9), id="copytruncate's hole"),
-        pytest.param(requests(9), requests(1) + requests(9, 12), [0, *range(12)], id="same first line"),
-        pytest.param(requests(9), requests(1) + requests(9, 10)[:-1], [0, *range(10)], id="and no final newline"),
-        pytest.param(requests(4), requests(3) + requests(4, 5), range(5), id="mostly the same lines"),
-        pytest.param(requests(300), requests(200) + requests(300, 350), range(350), id="cut back and regrown"),
-        pytest.param(requests(300), requests(100) + requests(101, 310), range(310), id="line removed"),
-        pytest.param(requests(1, 300), requests(1, 3) + requests(1) + requests(3, 300), range(300), id="line put in"),
-        pytest.param(requests(1) * 2, requests(1) * 3, [0, 0, 0], id="equal lines are separate requests"),
-    ],
+# The first file, the second, and the requests that they hold.
+PAIRS = {
+    "copy": (requests(300), requests(300), range(300)),
+    "grown": (requests(300), requests(301), range(301)),
+    "grown from one line": (requests(1), requests(3), range(3)),
+    "shorter": (requests(300), requests(211), range(300)),
+    "cut inside a line": (requests(300), requests(211)[:-40], range(300)),
+    "cut where the line still parses": (requests(300), requests(211)[:-17], range(300)),
+    "cut in the first line": (requests(300), requests(1)[:-17], range(300)),
+    "half-written line": (requests(211)[:-40], requests(300), range(300)),
+    "half-written line that parses": (requests(211)[:-17], requests(300), range(300)),
+    "half-written first line": (requests(1)[:-17], requests(2), range(2)),
+    "no final newline, then more": (requests(3)[:-1], requests(5), range(5)),
+    "saved on Windows": (requests(5), requests(5).replace(b"\n", b"\r\n"), range(5)),
+    "copytruncate's hole": (requests(5), b"\0" * 5000 + requests(5, 9), range(9)),
+    "same first line": (requests(9), requests(1) + requests(9, 12), [0, *range(12)]),
+    "and no final newline": (requests(9), requests(1) + requests(9, 10)[:-1], [0, *range(10)]),
+    "mostly the same lines": (requests(4), requests(3) + requests(4, 5), range(5)),
+    "cut back and regrown": (requests(300), requests(200) + requests(300, 350), range(350)),
+    "line removed": (requests(300), requests(100) + requests(101, 310), range(310)),
+    "line put in": (requests(1, 300), requests(1, 3) + requests(1) + requests(3, 300), range(300)),
+    "equal lines are separate requests": (requests(1) * 2, requests(1) * 3, [0, 0, 0]),
+}
+
+
+@pytest.fixture(
+    scope="module",
+    params=exhaustive(
+        [f"{chunks}, {loads}" for chunks in ("one chunk", "many chunks") for loads in ("apart", "together")],
+        ["one chunk, apart", "many chunks, together"],
+    ),
 )
-def test_two_files(store, write, first, second, expected, together):
-    files = [write(first, "a.log"), write(second, "b.log")]
-    for batch in [files] if together else files:
-        store.load(batch)
-    again = store.load(write(first, "c.log"), write(second, "d.log"))
-    assert again.read == 0
-    assert stored(store) == sorted(expected)
-    assert rows(store, "raw", "rejects") == []
-    assert set(rows(store, "bytes, user_agent", "web")) == {(512, "Shop/2.1")}
-    assert sum(source.loaded for source in store.status().sources) == len(expected)
+def pairs(request, tmp_path_factory):
+    """One store for all, since each has its name as its label. Both files are then loaded again under other names."""
+    folder = tmp_path_factory.mktemp("pairs")
+    store, write = new_store(folder / "store"), writing_to(folder / "logs")
+    for label, (first, second, _) in PAIRS.items():
+        for name, content in zip("abcd", [first, second] * 2, strict=True):
+            write(content, f"{label}/{name}.log")
+    with pytest.MonkeyPatch.context() as patch:
+        if "many chunks" in request.param:
+            in_many_chunks(patch)
+        for names in ["[ab]", "[cd]"] if "together" in request.param else ["a", "b", "[cd]"]:
+            last = store.load(folder / f"logs/{{source}}/{names}.log")
+    return SimpleNamespace(
+        read_again=last.read,
+        rows=facts(store, "source", "url", "bytes", "user_agent"),
+        rejects=rejects(store, "source", "raw"),
+        sources=store.status().sources,
+    )
+
+
+@pytest.mark.parametrize("label", PAIRS)
+def test_two_files(pairs, label):
+    expected = PAIRS[label][2]
+    found = [(int(url[1:]), *rest) for source, url, *rest in pairs.rows if source == label]
+    assert sorted(found) == [(n, 512, "Shop/2.1") for n in sorted(expected)]
+    assert [raw for source, raw in pairs.rejects if source == label] == []
+    assert sum(source.loaded for source in pairs.sources if source.label == label) == len(expected)
+
+
+def test_copies_of_both_files_are_not_read(pairs):
+    assert pairs.read_again == 0
 
 
 @pytest.mark.usefixtures("_chunking")
@@ -86,7 +119,7 @@ def test_one_path_over_time(store, write, versions, expected):
     for content in versions:
         store.load(write(content))
     assert stored(store) == list(expected)
-    assert rows(store, "raw", "rejects") == []
+    assert rejects(store) == []
 
 
 def test_files_that_share_a_header(store, write):
@@ -115,7 +148,7 @@ def test_damaged_file_gives_its_whole_lines_and_a_complete_copy_the_rest(store, 
     assert set(stored(store)) >= {*range(content[:5000].count(b"\n")), 100, 101}
     store.load(write(content, "complete.log"))
     assert stored(store) == list(range(102))
-    assert rows(store, "raw", "rejects") == []
+    assert rejects(store) == []
 
 
 def test_unchanged_file_is_not_read(store, write):
@@ -130,15 +163,15 @@ def test_labels_keep_identical_files_apart(store, write):
     for label in ("web1", "web2", "web1"):
         store.load(file, source=label)
     store.load(file, source="web2", again=True)
-    assert sorted(rows(store, "source, url", "web")) == [("web1", "/0"), ("web1", "/1"), ("web2", "/0"), ("web2", "/1")]
+    assert sorted(facts(store, "source", "url")) == [("web1", "/0"), ("web1", "/1"), ("web2", "/0"), ("web2", "/1")]
 
 
 def test_again_replaces_only_that_source(store, write, monkeypatch):
     gbk = web_line("/1", agent="浏览器").encode("gbk") + b"\nnoise\n"
     store.load(write(gbk, "gbk.log"), write(requests(2, 4), "other.log"))
     assert store.load(pipe(monkeypatch, gbk), again=True, encoding="gbk").replaced == 1
-    assert rows(store, "url, user_agent", "web") == [("/2", "Shop/2.1"), ("/3", "Shop/2.1"), ("/1", "浏览器")]
-    assert rows(store, "raw", "rejects") == [("noise",)]
+    assert facts(store, "url", "user_agent") == [("/2", "Shop/2.1"), ("/3", "Shop/2.1"), ("/1", "浏览器")]
+    assert rejects(store) == [("noise",)]
 
 
 def test_again_replaces_an_edited_file(store, write):
@@ -146,7 +179,7 @@ def test_again_replaces_an_edited_file(store, write):
     assert store.load(write(requests(40))).loaded == 1
     store.load(write(requests(40)), again=True)
     assert stored(store) == list(range(40))
-    assert rows(store, "raw", "rejects") == []
+    assert rejects(store) == []
 
 
 @pytest.mark.parametrize("part", [requests(5), gzip.compress(requests(9))[:-20]], ids=["shorter", "truncated"])
@@ -219,8 +252,9 @@ class Server:
         return self.folder / f"{self.random.choice('az')}{self.copies}.copy"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_chunking")
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", exhaustive(range(8), [0]))
 def test_any_history_stores_each_request_once(store, tmp_path, seed):
     pick = random.Random(seed)
     server = Server(tmp_path / "logs", pick)
@@ -234,8 +268,8 @@ def test_any_history_stores_each_request_once(store, tmp_path, seed):
     server.append(0)
     store.load(server.folder)
     assert stored(store) == list(range(server.written))
-    assert set(rows(store, "bytes, user_agent", "web")) == {(512, "Shop/2.1")}
-    assert rows(store, "raw", "rejects") == []
+    assert set(facts(store, "bytes", "user_agent")) == {(512, "Shop/2.1")}
+    assert rejects(store) == []
 
 
 def _load_and_perhaps_crash(store, folder, pick):

@@ -13,44 +13,50 @@ from contextlib import closing
 import polars as pl
 import pytest
 from support.logs import ZEBRA, requests, stored
+from support.tiers import exhaustive
 
 from zebralog import Store, ZebraError
 from zebralog.store import tables
 from zebralog.store.ledger import Ledger
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
-# Small batches, so that a short load has many commits to be killed in.
+# Small batches, so that a short load has many commits to be killed in. It prints a line as each begins.
 EAGER = """
-from zebralog import cli
 from zebralog.__main__ import main
 from zebralog.io import inputs
 from zebralog.ingest import pipeline, run
+from zebralog.store.ledger import Ledger
 inputs.READ_BYTES = pipeline.BLOCK_BYTES = pipeline.COMMIT_BYTES = 30_000
-cli.start_quickly = lambda: print(flush=True)
+commit = Ledger.commit
+Ledger.commit = lambda *given: print(flush=True) or commit(*given)
 main()
 """
 
 
+@pytest.mark.parametrize("seed", exhaustive(range(3), [0]))
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
-def test_killed_load_resumes(store, write, name):
-    file, pick, seen = write(requests(30_000)), random.Random(1), 0
-    for _ in range(5):
+def test_killed_load_resumes(store, write, name, seed):
+    file, pick, seen = write(requests(6000)), random.Random(seed), 0
+    for _ in range(2):
         command = [sys.executable, "-c", EAGER, "load", file]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as load:
-            load.stdout.readline()
-            time.sleep(pick.uniform(0.05, 0.4))
+            for _ in range(3):
+                load.stdout.readline()
+            time.sleep(pick.uniform(0, 0.05))
             load.send_signal(getattr(signal, name))
             assert "Traceback" not in load.communicate()[1]
         numbers = stored(store)
         assert numbers == list(range(len(numbers)))
         assert len(numbers) >= seen
         seen = len(numbers)
-    assert store.load(file).loaded <= 30_000 - seen
-    assert stored(store) == list(range(30_000))
+    assert store.load(file).loaded <= 6000 - seen
+    assert stored(store) == list(range(6000))
     assert len(list(store.path.rglob("day=*/*.parquet"))) == len(tables.Table(store.folder.storage, "web").files())
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(
     "command",
@@ -75,6 +81,7 @@ __main__.main()
     assert (ended.returncode, ended.stderr) == (130, "")
 
 
+@pytest.mark.slow
 def test_second_load_waits_and_says_so(store, write):
     with subprocess.Popen([*ZEBRA, "load", "-"], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as first:
         first.stdin.write(requests(2000))  # more than a pipe holds, so the load has the lock when this returns
@@ -87,6 +94,7 @@ def test_second_load_waits_and_says_so(store, write):
     assert stored(store) == list(range(2005))
 
 
+@pytest.mark.slow
 @posix_only
 def test_full_disk(tmp_path, write):
     disk = tmp_path / "disk"

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import polars as pl
 import pytest
-from support.logs import requests, rows, stored
+from support.logs import rejects, requests, stored
 
 from zebralog import IncompleteLoadError, Lake, ZebraError
 from zebralog.datasets.web import fitting
@@ -23,7 +23,7 @@ def test_short_lines_are_parsed_a_block_at_a_time(store, write, monkeypatch):
     monkeypatch.setattr(pipeline, "stage_block", measured)
     store.load(write(requests(2) + b"\n" * 300_000 + b"x\n" + requests(2, 3)))
     assert max(sizes) <= pipeline.BLOCK_LINES
-    assert (stored(store), rows(store, "line_number", "rejects")) == ([0, 1, 2], [(300_003,)])
+    assert (stored(store), rejects(store, "line_number")) == ([0, 1, 2], [(300_003,)])
 
 
 @pytest.mark.parametrize("filling", [b"a", b"\xd6", "中".encode(), b"|", b"a "])
@@ -39,7 +39,7 @@ def test_a_block_is_bounded_as_text_and_as_fields(store, write, monkeypatch, fil
     store.load(write(requests(2) + (b"x" + filling * 2000 + b"\n") * 100 + requests(2, 3)))
     assert max(map(len, blocks)) <= 110_000  # weights come from samples
     assert max(block.count(b"|") + block.count(b" ") for block in blocks) <= 22_000
-    assert (stored(store), sorted(rows(store, "line_number", "rejects"))) == ([0, 1, 2], [(n,) for n in range(3, 103)])
+    assert (stored(store), sorted(rejects(store, "line_number"))) == ([0, 1, 2], [(n,) for n in range(3, 103)])
 
 
 def test_detection_reads_a_bounded_sample(store, write, monkeypatch):

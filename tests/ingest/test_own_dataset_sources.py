@@ -5,9 +5,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
 from support.following import append, eventually
-
-pytest_plugins = ["support.dask_cluster"]
 
 TABLE = b'time,note,n\n2025-03-03T10:00:00Z,"a\nb",1\n'
 RECORD = '{"time": "2025-03-03T10:00:00Z", "n": 1}'
@@ -17,6 +16,7 @@ def total(store):
     return store.sql("SELECT sum(n) FROM app").item() if "app" in store.datasets else None
 
 
+@pytest.mark.slow
 def test_a_pipe(store):
     command = [sys.executable, "-m", "zebralog", "load", "-", "--dataset", "app", "--store", store.path]
     subprocess.run(command, input=TABLE, check=True, capture_output=True)

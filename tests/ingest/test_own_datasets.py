@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
+from support.tiers import exhaustive
 
 from zebralog import Store, ZebraError
 from zebralog.ingest import pipeline
@@ -231,7 +232,7 @@ def test_keys_that_come_late_get_one_type(own, monkeypatch):
     assert [row for row in own.rows("b, c") if any(row)] == [(5, "x"), (0.5, "7")]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", exhaustive(range(3), [0]))
 def test_json_values_come_back(own, seed):
     draw = random.Random(seed)
     texts = ['a":b', '":null', "\\", 'x\\":', "é😀", ":", "{}", "plain"]
@@ -259,7 +260,7 @@ def test_json_values_come_back(own, seed):
         assert {key for key in row if key.startswith("rare") and row[key]} == given.keys() - {"n", "s", "o", "l"}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", exhaustive(range(3), [0]))
 def test_quoted_line_breaks_come_back_across_blocks(own, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(pipeline, "BLOCK_LINES", 70)
     draw = random.Random(seed)

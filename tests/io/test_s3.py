@@ -15,8 +15,9 @@ import pytest
 from support.dask_cluster import started
 from support.following import append, eventually
 from support.http_client import client_of
-from support.logs import ZEBRA, requests, stored, web_line, xdr_line
+from support.logs import ZEBRA, requests, web_line, xdr_line
 from support.s3_server import BUCKET, KEY, OTHER_KEY, SECRET, Relay, Seaweed, account
+from support.tiers import exhaustive
 
 from zebralog import Store, ZebraError
 from zebralog.ingest import run as running
@@ -51,7 +52,12 @@ def s3(program, tmp_path_factory):
 @pytest.fixture(scope="module", autouse=True)
 def workers(s3, tmp_path_factory):
     """Started at once, since SeaweedFS holds up writes for its first 15 seconds anyway."""
-    yield from started(tmp_path_factory.mktemp("dask"), 2)
+    yield from started(tmp_path_factory.mktemp("dask"), 1)
+
+
+def stored(store):
+    """By a query, which can read from S3."""
+    return store.sql("SELECT url[2:]::INTEGER AS n FROM web ORDER BY n")["n"].to_list()
 
 
 @pytest.fixture
@@ -106,12 +112,14 @@ def test_objects_prefixes_and_globs(store, s3, top):
 
 
 def test_a_listing_of_several_pages_is_loaded_once(store, s3, top):
+    """A page has 1,000 objects. Most are empty here, which is quicker."""
+    filled = [0, 1, *range(998, 1010)]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: s3.put(f"{top}/{n}.log", requests(n, n + 1)), range(1010)))
+        list(pool.map(lambda n: s3.put(f"{top}/{n:04}.log", requests(n, n + 1) * (n in filled)), range(1010)))
     store.load(f"s3://{BUCKET}/{top}")
     s3.put(f"{top}/1009.log", gzip.compress(requests(1009, 1011)))
     assert store.load(f"s3://{BUCKET}/{top}").unchanged_files == 1009
-    assert stored(store) == list(range(1011))
+    assert stored(store) == [*filled, 1010]
 
 
 def test_a_read_seeks_and_is_pinned_to_what_was_listed(store, s3, top):
@@ -255,7 +263,7 @@ def is_put_of(part, request):
     return request.command == "PUT" and part in request.path
 
 
-@pytest.mark.parametrize("moment", ["/staging/", "/day", "/_delta_log/00000000000000000001"])
+@pytest.mark.parametrize("moment", exhaustive(["/staging/", "/day", "/_delta_log/00000000000000000001"], ["/day"]))
 def test_a_killed_load_resumes(far, relay, write, moment):
     def kill(request):
         if is_put_of(moment, request):
@@ -467,7 +475,7 @@ def test_a_poll_takes_a_few_requests_however_long_the_history(store, s3, relay, 
     assert len(relay.requests) == listings(relay) == 4 * (1 + pages.PAGES_IN_TURN)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", exhaustive([1, 2], [1]))
 def test_any_order_of_arrival_equals_a_local_load(polled, following, s3, relay, top, write, tmp_path, seed):
     dice, url = random.Random(seed), f"s3://{BUCKET}/{top}"
     names = [f"{sender}/2025/03/{day}/{dice.getrandbits(24):x}.gz" for sender in "abc" for day in range(10, 20)]

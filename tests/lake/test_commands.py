@@ -139,6 +139,7 @@ def test_rows_with_their_place(zebra, write, root):
     assert "--limit 0" in run.err
 
 
+@pytest.mark.slow
 def test_standard_input_is_answered_line_by_line(write, root):
     write(["1|a", "2|b"], "db/t/part")
     command = [sys.executable, "-m", "zebralog", "lake", "count", root, "-"]
@@ -169,6 +170,7 @@ def test_nothing_is_written_under_the_root(zebra, count, write, root, tmp_path, 
     assert listing() == before
 
 
+@pytest.mark.slow
 def test_a_usual_count_imports_no_parser_and_ends_as_a_parsed_one(write, root):
     write(["1|a", "2", "3|c"], "db/t/part")
     command = [sys.executable, "-X", "importtime", "-m", "zebralog", "lake", "count", root, "-"]

@@ -10,6 +10,7 @@ import sys
 import zipfile
 
 import pytest
+from support.tiers import exhaustive
 
 from zebralog import Lake, ZebraError
 from zebralog.lake import plain, records
@@ -301,6 +302,7 @@ def test_a_long_line_at_the_top_is_named(lake, before, pack):
         found.count("t column0 > '' column1 ANY_LIKE ['%']")
 
 
+@pytest.mark.slow
 def test_a_count_of_plain_files_imports_no_engine(write, tmp_path):
     for name, lines in {"a/part": ["1|a,b"], "b.csv": ['"x|a,b', "y|b"], "c/part": ["a,b", *"cdef"]}.items():
         write(lines, f"db/{name}")
@@ -323,7 +325,7 @@ def random_table(chance):
     return [tuple(names), *(tuple(make() for make in columns) for _ in range(chance.choice([2, 5, 80])))]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", exhaustive(range(20), range(3)))
 def test_a_random_table_in_random_dress(lake, seed):
     chance, out = random.Random(seed), io.StringIO()
     table, delimiter, end = random_table(chance), chance.choice(",,;\t"), chance.choice(["\n", "\r\n"])

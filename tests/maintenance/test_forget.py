@@ -7,18 +7,20 @@ import sqlite3
 import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import product
 
 import polars as pl
 import pytest
-from support.logs import stored, web_line, xdr_line
+from support.database_servers import DATABASES
+from support.logs import facts, rejects, stored, web_line, xdr_line
 from support.senders import captured
+from support.stores import prepared
+from support.tiers import exhaustive
 
 from zebralog import Store
 from zebralog.datasets.rules.files import preset
 from zebralog.enrich.mentions import mentions, spelling
 from zebralog.store.forgotten import Forgotten
-
-pytest_plugins = ["support.dask_cluster"]
 
 PERSON, OTHER = "192.0.2.7", "192.0.2.77"
 LINES = [
@@ -34,7 +36,7 @@ def hours_ahead(hours):
 
 
 def left(store):
-    return sorted(set(stored(store))), store.sql("SELECT DISTINCT raw FROM rejects").height
+    return sorted(set(stored(store))), len(set(rejects(store)))
 
 
 @pytest.mark.parametrize(
@@ -88,14 +90,18 @@ def test_rows_that_share_a_cursor_are_told_apart(store, tmp_path, where):
     assert (stored(store), store.check().faults) == (sorted([*range(3, 9)] * 2), [])
 
 
-@pytest.mark.parametrize("options", [["--again"], ["--source", "web1"], ["--again", "--anonymize"]], ids=" ".join)
-def test_it_lasts(store, write, zebra, options):
-    store.load(log := write(LINES))
+@prepared
+def forgotten(store, write):
+    store.load(write(LINES))
     assert store.forget(f"ip={PERSON}") == {"web": 3, "rejects": 1}
-    said = zebra("load", log, *options).err
+
+
+@pytest.mark.parametrize("options", [["--again"], ["--source", "web1"], ["--again", "--anonymize"]], ids=" ".join)
+def test_it_lasts(forgotten, write, zebra, options):
+    said = zebra("load", write(LINES), *options).err
     assert "4 skipped" in said
     assert "forgotten" in said
-    assert (left(store), store.check().faults) == (([0, 2], 1), [])
+    assert (left(forgotten), forgotten.check().faults) == (([0, 2], 1), [])
 
 
 def test_it_holds_for_a_pipe_that_was_never_loaded(store, write, zebra, monkeypatch):
@@ -107,14 +113,16 @@ def test_it_holds_for_a_pipe_that_was_never_loaded(store, write, zebra, monkeypa
     assert left(store) == ([0, 2, 9], 1)
 
 
-def test_it_holds_on_a_cluster(store, write, dask):
-    store.load(log := write(LINES))
-    store.forget(f"ip={PERSON}")
-    assert store.load(log, source="other", cluster=dask.address).tally.skips == {"forgotten": 4}
-    assert left(store) == ([0, 2], 1)
+def test_it_holds_on_a_cluster(forgotten, write, dask):
+    assert forgotten.load(write(LINES), source="other", cluster=dask.address).tally.skips == {"forgotten": 4}
+    assert left(forgotten) == ([0, 2], 1)
 
 
-@pytest.mark.parametrize("is_dropped", [False, True], ids=["in the store", "past the retention"])
+@pytest.mark.parametrize(
+    ("database", "is_dropped"),
+    exhaustive(product(DATABASES, [False, True]), [("sqlite", False), ("postgres", True)]),
+    indirect=["database"],
+)
 def test_the_next_publication_erases_them_too(store, write, database, is_dropped):
     store.load(write([xdr_line(user_ipv4=PERSON), xdr_line(user_ipv4=OTHER)], "xdr.csv"))
     store.publish(database.url, tables="xdr_connections")
@@ -170,7 +178,7 @@ def test_a_label_is_no_person(store, write):
     assert store.load(log, source="right").loaded == 5
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", exhaustive(range(3), [0]))
 def test_loads_leave_out_exactly_who_was_asked_for(store, write, seed):
     pick = random.Random(seed)
     ips, users = [PERSON, OTHER, "2001:db8::1", "2001:db8::1:5"], ["ops", "ops2", "ann"]
@@ -186,9 +194,15 @@ def test_loads_leave_out_exactly_who_was_asked_for(store, write, seed):
     assert stored(store) == kept
 
 
-@pytest.mark.parametrize("is_loaded", [True, False], ids=["loaded before", "loaded after"])
-@pytest.mark.parametrize(("person", "other"), [(PERSON, OTHER), ("2001:db8::1", "2001:db8::1:5")])
-def test_an_address_goes_from_free_text(store, write, person, other, is_loaded):
+NEIGHBOURS = {PERSON: OTHER, "2001:db8::1": "2001:db8::1:5"}
+
+
+@pytest.mark.parametrize(
+    ("person", "is_loaded"), exhaustive(product(NEIGHBOURS, [True, False]), [(PERSON, True), ("2001:db8::1", False)])
+)
+def test_an_address_goes_from_free_text(store, write, person, is_loaded):
+    other = NEIGHBOURS[person]
+
     def logs(name, *ips):
         errors = [f"2025/03/12 09:15:00 [error] 7#7: login from {ip} failed" for ip in ips]
         events = [json.dumps({"time": "2025-03-12T09:15:00Z", "note": f"banned {ip}."}) for ip in ips]
@@ -199,8 +213,8 @@ def test_an_address_goes_from_free_text(store, write, person, other, is_loaded):
     assert store.forget(f"ip={person}") == dict.fromkeys(["error_log", "web", "app"] * is_loaded, 1)
     logs("b", person, other)
     for dataset, column in (("error_log", "message"), ("web", "url"), ("app", "note")):
-        texts = store.sql(f"SELECT {column} FROM {dataset}").to_series()
-        assert (len(texts), texts.str.contains(other, literal=True).sum()) == (2, 1 + is_loaded)
+        texts = [text for (text,) in facts(store, column, dataset=dataset)]
+        assert (len(texts), sum(other in text for text in texts)) == (2, 1 + is_loaded)
 
 
 def test_a_version_or_a_server_is_not_the_person(store, write):
@@ -246,7 +260,7 @@ def test_a_column_that_is_worked_out_holds_for_lines_that_were_never_loaded(stor
     assert (summary.loaded, summary.tally.skips) == (len(kept) + 1, {"forgotten": 4 - len(kept)})
     shutil.copy(log, copy := log.with_name("copy"))
     store.load(copy, source="b")
-    paths = store.sql("SELECT path[2:]::INTEGER FROM web ORDER BY 1").to_series().to_list()
+    paths = sorted(int(url[1]) for (url,) in facts(store, "url"))
     assert (paths, store.check().faults) == ([*kept, 8, 9], [])
 
 

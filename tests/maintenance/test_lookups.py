@@ -6,22 +6,22 @@ from ipaddress import ip_address, ip_network
 import polars as pl
 import pytest
 import xlsxwriter
-from support.dask_cluster import dask  # noqa: F401
 from support.http_client import client_of
 from support.logs import web_line, xdr_line
+from support.stores import prepared
+from support.tiers import exhaustive
 
 from zebralog import ZebraError
 
 OFFICES = ["network,Office,Seats", "10.0.0.0/8,Firm,900", "10.1.0.0/16,Oslo,40", "2001:DB8::/32,Lab,3"]
 
 
-@pytest.fixture
+@prepared
 def web(store, write):
     ips = ["10.1.2.3", "10.1.2.3", "10.2.0.1", "2001:db8::7", "192.0.2.1"]
     users = ["007", "7", "Ann", "ann", "-"]
     lines = [web_line(f"/s{n % 2}/{n}", ip=ip, status=200 + n) for n, ip in enumerate(ips)]
     store.load(write([line.replace(" - - ", f" - {user} ") for line, user in zip(lines, users, strict=True)]))
-    return store
 
 
 def values(store, column, dataset="web"):
@@ -55,7 +55,7 @@ def test_the_commands(web, write, zebra):
     assert (web.folder.lookups(), [*(web.path / "datasets").iterdir()]) == ({}, [])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", exhaustive(range(3), [0]))
 def test_the_most_specific_network_wins(store, write, seed):
     draw = random.Random(seed)
     bases = [ip_address(draw.getrandbits(32)) for _ in range(4)]
@@ -195,7 +195,7 @@ def test_the_users_own_text_stays(web, write, newline):
     assert file.read_bytes() == (head + tail).replace("\n", newline).encode()
 
 
-def test_its_columns_reach_everything(web, write, tmp_path, dask):  # noqa: F811
+def test_its_columns_reach_everything(web, write, tmp_path, dask):
     web.import_lookup("offices", write(OFFICES, "o.csv"), dataset="web", on="ip")
     choices = {"by": "office", "measures": "requests", "where": "office!="}
     expected = [("Oslo", 2), ("Firm", 1), ("Lab", 1)]

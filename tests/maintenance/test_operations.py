@@ -32,6 +32,7 @@ def metrics(client):
     return {s.name: s.value for family in families for s in family.samples if s.labels.get("dataset", "web") == "web"}
 
 
+@pytest.mark.slow
 def test_metrics_follow_loads_made_elsewhere(client_of, store, write):
     client = client_of(store)
     assert metrics(client)["zebra_lines_read_total"] == 0
@@ -44,12 +45,14 @@ def test_metrics_follow_loads_made_elsewhere(client_of, store, write):
     assert (found["zebra_rows"], found["zebra_last_load_problems"]) == (3, 0)
 
 
+@pytest.mark.slow
 def test_metrics_need_the_password(client_of, store):
     client = client_of(store, password="sesame")
     assert client.get("/metrics").status_code == 401
     assert client.get("/metrics", auth=("prometheus", "sesame")).status_code == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [
@@ -72,6 +75,7 @@ def test_healthz_fails_when_the_store_cannot_be_read(client_of, store, write, da
     assert (answer.status_code, answer.json()) == (503, {"status": "failing"})
 
 
+@pytest.mark.slow
 def test_backups_taken_during_loads_restore_exactly(store, write, tmp_path, zebra):
     log, done = write(requests(20)), Event()
     store.load(log)

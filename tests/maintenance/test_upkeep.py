@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from support.following import append, eventually
 from support.logs import requests, stored, web_line, xdr_line
+from support.stores import prepared
 
 from zebralog import UsageError
 from zebralog.ingest import run
@@ -22,7 +23,7 @@ def settle(store, text):
     store.folder.settings_file.write_text(f'timezone = "UTC"\n[tidy]\n{text}\n')
 
 
-@pytest.fixture
+@prepared
 def scattered(store, write):
     for number in range(6):
         store.load(write(requests(number * 5, number * 5 + 5) + b"junk %d\n" % number, f"{number}.log"))
@@ -130,6 +131,7 @@ def test_check_names_what_is_wrong(store, zebra, damage, message):
     assert "has 1 rows in the tables and 6 in the ledger" in checked.out
 
 
+@pytest.mark.slow
 def test_following_tidies_files_and_the_log_by_itself(store, write, monkeypatch):
     monkeypatch.setattr(run, "TICK_SECONDS", 0.01)
     monkeypatch.setattr(run, "TIDY_SECONDS", 0.1)

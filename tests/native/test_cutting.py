@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from support.damage import damaged
 from support.logs import web_line, xdr_line
+from support.tiers import exhaustive
 
 from zebralog import Store
 from zebralog.formats.fields import read_fields
@@ -36,7 +37,8 @@ def json_line(number):
     return json.dumps({"time": f"2025-03-03T10:15:{number % 60:02}Z"} | numbers | texts)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", exhaustive(range(2), [0]))
 @pytest.mark.parametrize(
     ("line", "view", "options"),
     [(combined_line, "web", {}), (own_line, "web", {"log_format": OWN_FORMAT}), (json_line, "app", {"dataset": "app"})],
@@ -100,7 +102,7 @@ def test_each_value_is_worked_out_once_until_the_budget_is_spent(monkeypatch):
     assert seen[4:] == [None, "c"]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", exhaustive(range(3), [0]))
 def test_a_dictionary_gives_back_its_texts(seed):
     pick, dictionary = random.Random(seed), Dictionary()
     for round in range(30):

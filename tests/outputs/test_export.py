@@ -9,11 +9,14 @@ import stat
 import zipfile
 from collections import Counter
 from datetime import UTC, datetime
+from itertools import product
 from xml.etree import ElementTree
 
 import polars as pl
 import pytest
 from support.logs import requests, web_line, xdr_line
+from support.stores import prepared
+from support.tiers import exhaustive
 from support.track import record
 
 from zebralog import ZebraError
@@ -68,15 +71,26 @@ def test_rows_and_reports_in_each_format(zebra, store, write, out, format):
     assert list(out.iterdir()) == [file]
 
 
-@pytest.mark.parametrize("view", ["xdr", "web", "track", "pageviews", "visits", "rejects"])
-def test_every_view_whole_and_empty(store, write, out, view):
-    for count in (0, 1):
-        for format in FORMATS:
-            assert store.export(view, to=out / f"x.{format}").rows == count
-        whole = store.sql(f"FROM {view}")
-        assert read(out / "x.parquet").equals(whole)
-        assert read(out / "x.csv").shape == whole.shape
-        store.load(write([web_line(), "noise"], "web"), write([xdr_line()], "xdr"), write([record()], "track"))
+@prepared
+def one_of_each(store, write):
+    store.load(write([web_line(), "noise"], "web"), write([xdr_line()], "xdr"), write([record()], "track"))
+
+
+@pytest.mark.parametrize(
+    ("view", "count"),
+    exhaustive(
+        product(["xdr", "web", "track", "pageviews", "visits", "rejects"], [0, 1]),
+        [("xdr", 0), ("xdr", 1), ("web", 1), ("track", 1), ("pageviews", 1), ("visits", 1), ("rejects", 1)],
+    ),
+)
+def test_every_view_whole_and_empty(store, request, out, view, count):
+    if count:
+        request.getfixturevalue("one_of_each")
+    for format in FORMATS:
+        assert store.export(view, to=out / f"x.{format}").rows == count
+    whole = store.sql(f"FROM {view}")
+    assert read(out / "x.parquet").equals(whole)
+    assert read(out / "x.csv").shape == whole.shape
 
 
 @pytest.mark.parametrize(("format", "output"), [("csv", "csv"), ("jsonl", "json")])
@@ -187,8 +201,13 @@ def test_a_workbook_is_never_cut(store, write, out, monkeypatch):
     assert not list(out.iterdir())
 
 
-@pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("fault", ["query", "disk"])
+@pytest.mark.parametrize(
+    ("format", "fault"),
+    exhaustive(
+        product(FORMATS, ["query", "disk"]),
+        [("csv", "query"), ("jsonl", "disk"), ("parquet", "query"), ("xlsx", "query")],
+    ),
+)
 def test_a_failure_leaves_the_old_file(zebra, store, write, out, small_batches, monkeypatch, format, fault):
     store.load(write(requests(1500)))
     (file := out / f"x.{format}").write_text("old")

@@ -1,6 +1,5 @@
 import os
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from threading import Event
@@ -8,8 +7,9 @@ from threading import Event
 import pytest
 from sqlalchemy.exc import DBAPIError
 from support.captures import message
-from support.database_servers import PASSWORD, run_sql
-from support.logs import START_MS, ZEBRA, web_line, xdr_line
+from support.database_servers import PASSWORD, run_sql, usually_on
+from support.following import eventually
+from support.logs import START_MS, ZEBRA, facts, web_line, xdr_line
 
 from zebralog import Store
 from zebralog.core.errors import ZebraError
@@ -51,6 +51,7 @@ def after_each_insert(monkeypatch, act):
     monkeypatch.setattr(Database, "insert", lambda self, table, rows: (insert(self, table, rows), act(table)))
 
 
+@usually_on("sqlite")
 def test_only_changed_hours_are_replaced(store, database, add):
     add(0, 0, 1, 24)
     hourly = dict.fromkeys(["xdr_apps", "xdr_sites", "xdr_cells", "xdr_cell_sites"], 3)
@@ -175,6 +176,7 @@ def test_every_declared_table_can_be_made(store, database, zebra):
     assert len(store.publish(database.url, tables=names)) == len(names)
 
 
+@usually_on("postgres")
 def test_other_peoples_tables_are_left_alone(store, database, add, tmp_path, write):
     add(0)
     sites(store, database)
@@ -267,8 +269,7 @@ def test_a_follower_publishes_through_an_outage(store, postgres, write):
             with log.open("a") as file:
                 file.write(xdr_line(ms=START_MS + 1) + "\n")
             wait_for("WARNING publishing failed")
-            while store.sql("FROM xdr").height < 2:
-                time.sleep(0.1)
+            eventually(lambda: len(facts(store, "line_number", dataset="xdr")), 2)
             postgres.start()
             wait_for("INFO Published")
         finally:
@@ -338,6 +339,7 @@ def test_a_database_without_an_encoding(store, postgres_server, write):
     assert run_sql(f"{database.url}?client_encoding=utf8", "SELECT path FROM web_pages") == [("/斑马",)]
 
 
+@usually_on("mariadb")
 def test_lost_and_surplus_rows_are_repaired(store, database, add):
     def written():
         return [done.rows for done in store.publish(database.url, tables="xdr_sites,xdr_traffic_daily")]

@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from support.logs import xdr_line
+from support.tiers import exhaustive
 
 DAILY = "xdr_traffic_daily"
 
@@ -35,7 +36,7 @@ def test_a_day_counts_each_user_once_and_only_changed_days_are_replaced(store, d
     assert held(database) == {"2025-03-13": 1}
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", exhaustive(range(2), [0]))
 def test_days_follow_the_zone_through_late_rows_and_clock_changes(store, sqlite, write, seed):
     pick, seen = random.Random(seed), []
     zones = ["America/Havana", "Asia/Kathmandu", "Pacific/Kiritimati", "UTC"]  # Havana had no midnight on 9 March

@@ -22,6 +22,8 @@ from zebralog.query.snapshot import Snapshots
 from zebralog.store.cache import Cache
 from zebralog.store.tables import Table
 
+pytestmark = pytest.mark.slow
+
 START = datetime(2025, 3, 28, tzinfo=UTC)  # clocks in Europe change two days later
 DAYS = 4
 ZONES = ["UTC", "Europe/Berlin", "Asia/Kathmandu", "America/St_Johns"]

@@ -24,7 +24,7 @@ from zebralog.query.running import runner_on
 from zebralog.server.app import create_app
 from zebralog.server.listening import answering, listen, url_of
 
-pytest_plugins = ["support.dask_cluster"]
+pytestmark = pytest.mark.slow
 
 QUERIES = [
     "{} column0 > '3' column1 ANY_LIKE ['%1%','a_']",
@@ -256,13 +256,13 @@ def test_a_wrong_address_or_certificate_is_explained(zebra, address, settings, s
         assert said in zebra("status", "--cluster", address.format(free_port())).err
 
 
-def test_a_killed_worker_changes_no_count_and_is_listed_as_lost(lake, store, zebra, dask):
-    """The last in this file, since it harms the shared cluster."""
+def test_a_killed_worker_changes_no_count_and_is_listed_as_lost(lake, store, zebra, dask, request):
     local, queries = Lake(lake), [query.format(table) for table in ("plain", "csv") for query in QUERIES]
     expected = [*map(local.count, queries)]
     with Lake(lake, cluster=dask.address) as spread_out:
         assert [*map(spread_out.count, queries)] == expected
         dask.kill(dask.workers[0])
+        request.addfinalizer(lambda: (dask.add_worker(), dask.wait()))
         assert [*map(spread_out.count, queries)] == expected
         assert spread_out.ragged == local.ragged
     found = zebra("status", "--cluster", dask.address, "-o", "json").json

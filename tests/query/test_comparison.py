@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.logs import web_line, xdr_line
+from support.stores import prepared
 
 from zebralog.query.comparison import compared_spans
 
@@ -14,7 +15,10 @@ def record(day, cell, status=200, second=0):
     )
 
 
-@pytest.fixture(autouse=True)
+pytestmark = pytest.mark.usefixtures("_two_days")
+
+
+@prepared
 def _two_days(store, write):
     """Cell 1 gets worse, 2 gets better, 3 goes silent and 4 is new."""
     before = [record(11, 1), record(11, 2, 500), record(11, 3), record(11, "")]

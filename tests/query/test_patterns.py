@@ -1,20 +1,24 @@
+from dataclasses import replace
+
 import pytest
 from support.http_client import client_of
 from support.logs import web_line
+from support.stores import prepared
 
 from zebralog import ZebraError
-from zebralog.query.filters import Filter
+from zebralog.query.builder import Plan, Selection
+from zebralog.query.filters import Filter, read_filters
 
 URLS = ["/api/1", "/api/22", "/API/x", "/a*b", "/a.b", "/50_+(中)"]
 
 
-@pytest.fixture
+@prepared
 def web(store, write):
     store.load(write([web_line(url, status=200 + n) for n, url in enumerate(URLS)]))
-    return store
 
 
 def test_what_each_pattern_keeps(web):
+    first = web.plan("web", "overview", by="url", measures="requests")
     for where, kept in [
         (["url*=/api/*"], [0, 1]),
         (["url*=/api/?"], [0]),
@@ -33,9 +37,8 @@ def test_what_each_pattern_keeps(web):
         (["url=/a*b"], [3]),
         (["url~*"], [3]),
     ]:
-        assert sorted(web.report("web", "overview", by="url", where=where)["url"]) == sorted(URLS[n] for n in kept), (
-            where
-        )
+        plan = Plan(first.session, replace(first.query, selection=Selection(None, None, read_filters(where))))
+        assert sorted(plan.answer().frame()["url"]) == sorted(URLS[n] for n in kept), where
 
 
 @pytest.mark.parametrize(("text", "operator", "value"), [("a=~b", "=", "~b"), ("a~=b", "~", "=b"), ("a!=*", "!=", "*")])

@@ -3,20 +3,23 @@ import io
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
 from rich.cells import cell_len
 from support.logs import START_MS, web_line, xdr_line
+from support.stores import prepared
 
 from zebralog import UsageError, ZebraError
 from zebralog.datasets import built_in, built_in_names
+from zebralog.query.builder import Plan
 
 MINUTE = 60_000
 
 
-@pytest.fixture
+@prepared
 def _cells(store, write):
     slow = {"tcp_synack_ms": 100, "tcp_ack_ms": 200, "first_request_ms": 300, "first_response_ms": 900}
     lines = [
@@ -171,12 +174,15 @@ def test_wrong_usage(zebra, arguments, message):
     assert message in run.err
 
 
-@pytest.mark.parametrize("dataset", [*map(built_in, built_in_names())], ids=built_in_names())
-def test_every_report_runs_by_day(zebra, write, dataset):
-    zebra("load", write([web_line()], "web.log"))
-    for name in (name for name, report in dataset.reports.items() if not report.uses):
-        run = zebra("report", dataset.name, name, "--every", "day", *["--step", "/a"] * (name == "funnel"))
-        assert run.code == 0, run.err
+@pytest.mark.slow
+@pytest.mark.parametrize("dataset", built_in_names())
+def test_every_report_runs_by_day(store, write, dataset):
+    store.load(write([web_line()], "web.log"))
+    reports = [report for report in built_in(dataset).reports.values() if not report.uses]
+    settings = {"funnel": ["/a"]} if "funnel" in built_in(dataset).reports else None
+    first = store.plan(dataset, "overview", every="day", settings=settings)
+    for report in reports:
+        assert "time" in Plan(first.session, replace(first.query, report=report)).answer().frame().columns, report
 
 
 def test_table_lines_up_with_chinese_and_shows_units(zebra):
@@ -252,6 +258,7 @@ def test_sql_cannot_name_a_file_as_a_table(store, write):
         store.sql(f"FROM '{write('a,b', 'other.csv')}'")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("arguments", "absent"), [("--help", "duckdb polars"), ("report xdr apps", "polars")])
 def test_commands_import_no_more_than_they_need(arguments, absent):
     command = [sys.executable, "-X", "importtime", "-m", "zebralog", *arguments.split()]
@@ -262,3 +269,22 @@ def test_commands_import_no_more_than_they_need(arguments, absent):
 def test_a_misspelt_argument_is_refused(store):
     with pytest.raises(UsageError, match="did you mean 'since'"):
         store.report("xdr", "apps", sinse="24h")
+
+
+@pytest.mark.parametrize(
+    ("sql", "opened"),
+    [
+        ("WITH xdr AS (FROM visits) FROM pageviews", ["web", "xdr"]),
+        ("SELECT getvariable('xdr.min_attempts') FROM WEB", ["web", "xdr"]),
+        ("FROM web, (SHOW TABLES)", built_in_names()),
+        ("FROM web, rejects", built_in_names()),
+        ("SELECT 1", built_in_names()),
+    ],
+)
+def test_sql_opens_only_the_datasets_that_it_needs(store, sql, opened):
+    assert sorted(store.ask(sql).session.catalog) == sorted(opened)
+
+
+def test_a_view_may_build_on_another_dataset(store, write):
+    write('columns.time = "timestamp"\nviews.pairs = "SELECT count(*) AS n FROM xdr"', "store/datasets/own.toml")
+    assert store.sql("FROM pairs").item() == 5

@@ -4,6 +4,7 @@ from threading import Event
 
 import pytest
 from support.logs import START_MS, ZEBRA, web_line, xdr_line
+from support.stores import prepared
 
 from zebralog import ZebraError
 
@@ -12,13 +13,12 @@ def at(url, minute=15, day=12, **others):
     return web_line(url, f"{day}/Mar/2025:09:{minute}:00 +0000", **others)
 
 
-@pytest.fixture
+@prepared
 def loaded(store, write):
     store.load(
         write([at("/Shop/c", day=13), at("/shop/a", 14, status=404), at("/other", agent="x"), at("/shop/b", 16)])
     )
     store.load(write([xdr_line(host="shop.example", ms=START_MS + 1)], "103_a.csv"))
-    return store
 
 
 def found(store, text, **choices):
@@ -100,6 +100,7 @@ def test_following_gives_each_row_once_through_tidies_and_forgetting(store, writ
     assert [row["url"] for row in rows] == ["/hit/old", "/hit/3"]
 
 
+@pytest.mark.slow
 def test_the_command_follows_another_process(store, write):
     store.load(write([at("/hit/1")], "1.log"))
     with subprocess.Popen([*ZEBRA, "search", "hit", "--follow", "-o", "json"], stdout=subprocess.PIPE) as process:

@@ -71,6 +71,7 @@ zebralog.Store().load(sys.argv[2])
 """
 
 
+@pytest.mark.slow
 def test_a_migration_that_is_killed_again_and_again(store, zebra, write):
     ends = [subprocess.run([sys.executable, "-c", KILLED, str(n), KEPT / "logs"]).returncode for n in (3, 9, 5, 6)]
     assert ends == [-9] * 4

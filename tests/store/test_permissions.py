@@ -94,6 +94,7 @@ def test_the_first_writer_moves_the_key_and_closes_the_store(store, old):
         assert db.execute("PRAGMA user_version").fetchone() == (2,)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["os.fsync", "folder.sync"], ids=["while it is written", "when it is in both"])
 def test_the_key_survives_a_kill(store, old, step):
     script = f"""import os, pathlib, sys; from zebralog.store import folder

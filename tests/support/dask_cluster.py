@@ -8,9 +8,16 @@ import time
 import pytest
 
 from support.servers import free_port
-from zebralog.io.cluster.connection import connect
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+# By default an idle process watches itself a hundred times a second.
+QUIET = {
+    "POLARS_MAX_THREADS": "1",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "2s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "5s",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "5s",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+}
 
 
 class Dask:
@@ -21,9 +28,7 @@ class Dask:
 
     def _start(self, program, *arguments, before=(), **environment):
         command = [*before, sys.executable, "-m", f"distributed.cli.dask_{program}", *arguments, *LOOPBACK]
-        environment = (
-            os.environ | {"POLARS_MAX_THREADS": "1", "DASK_TEMPORARY_DIRECTORY": str(self.folder)} | environment
-        )
+        environment = os.environ | QUIET | {"DASK_TEMPORARY_DIRECTORY": str(self.folder)} | environment
         self._started.append(subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL))
         return self._started[-1]
 
@@ -34,11 +39,13 @@ class Dask:
         self.workers.append(self._start("worker", self.address, "--nthreads", "1", "--no-nanny", **options))
 
     def wait(self):
+        from zebralog.io.cluster.connection import connect  # most runs need no Dask
+
         with connect(self.address, need_workers=False, patience=90) as cluster:
             deadline = time.monotonic() + 90
             while len(cluster.client.nthreads()) != len(self.workers):
                 assert time.monotonic() < deadline
-                time.sleep(0.1)
+                time.sleep(0.05)
 
     def kill(self, process):
         process.kill()
@@ -62,9 +69,9 @@ def started(folder, workers):
         dask.stop()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def dask(tmp_path_factory):
-    """Two workers, for tests that harm neither."""
+    """Two workers. A test that harms one replaces it."""
     yield from started(tmp_path_factory.mktemp("dask"), 2)
 
 

@@ -13,6 +13,7 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -20,13 +21,21 @@ import pytest
 from sqlalchemy import NullPool, create_engine, text
 from sqlalchemy.exc import OperationalError
 
+from support.tiers import exhaustive
+
 PASSWORD = "s3cret-Stripes"
+DATABASES = ["sqlite", "postgres", "mariadb"]
+
+
+@cache
+def _engine(url):
+    url = url.replace("postgresql:", "postgresql+psycopg:").replace("mysql:", "mysql+pymysql:")
+    return create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT")
 
 
 def run_sql(url, statement, parameters=None):
     """Run one statement and commit it. Returns its rows as tuples."""
-    url = url.replace("postgresql:", "postgresql+psycopg:").replace("mysql:", "mysql+pymysql:")
-    with create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect() as connection:
+    with _engine(url).connect() as connection:
         result = connection.execute(text(statement), parameters)
         return [tuple(row) for row in result] if result.returns_rows else []
 
@@ -193,6 +202,11 @@ def sqlite(tmp_path):
     return Database(f"sqlite:///{tmp_path}/database.db")
 
 
-@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
+@pytest.fixture(params=DATABASES)
 def database(request):
     return request.getfixturevalue(request.param)
+
+
+def usually_on(*names):
+    """For a test of `database` whose SQL other tests run on every server. `make exhaustive` runs it on the rest."""
+    return pytest.mark.parametrize("database", exhaustive(DATABASES, names), indirect=True)

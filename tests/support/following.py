@@ -14,7 +14,7 @@ from zebralog.ingest.summary import Observer
 def eventually(read, expected, seconds=30):
     deadline = time.monotonic() + seconds
     while (found := read()) != expected and time.monotonic() < deadline:
-        time.sleep(0.05)
+        time.sleep(0.03)
     assert found == expected
 
 

@@ -1,8 +1,13 @@
 """Made-up log lines, and ways to look at a store."""
 
 import sys
+from operator import itemgetter
+
+import polars as pl
 
 from zebralog.datasets.xdr.layout import POSITIONS
+from zebralog.store.leases import Lease
+from zebralog.store.tables import Table
 
 ZEBRA = [sys.executable, "-m", "zebralog"]
 START_MS = 1_741_770_900_000  # 2025-03-12 09:15:00 UTC
@@ -49,9 +54,26 @@ def requests(first, stop=None):
     return "".join(f"{web_line(f'/{n}')}\n" for n in (range(first) if stop is None else range(first, stop))).encode()
 
 
+def facts(store, *columns, dataset="web", rejected=False):
+    """Stored columns, in the order of the lines. It reads the table's files, at a tenth of the cost of a query."""
+    _lease, table = Lease(store.path), Table(store.folder.storage, dataset)
+    wanted = [*{"source_file", "line_number", *columns}]
+    frames = [
+        pl.read_parquet((store.path / file.place).read_bytes(), columns=wanted).select(wanted)
+        for file in table.files()
+        if rejected == (file.day is None)
+    ]
+    lines = sorted((row for frame in frames for row in frame.to_dicts()), key=itemgetter("source_file", "line_number"))
+    return [tuple(row[name] for name in columns) for row in lines]
+
+
+def rejects(store, *columns, dataset="web"):
+    return facts(store, *columns or ["raw"], dataset=dataset, rejected=True)
+
+
 def stored(store):
     """The numbers of the requests in the store, repeats included."""
-    return store.sql("SELECT url[2:]::INTEGER AS n FROM web ORDER BY n")["n"].to_list()
+    return sorted(int(url[1:]) for (url,) in facts(store, "url"))
 
 
 def rows(store, columns, view):

@@ -4,7 +4,7 @@ import gzip
 import time
 from dataclasses import dataclass
 
-from support.logs import web_line
+from support.logs import facts, web_line
 
 START = 1_741_737_600
 
@@ -31,8 +31,8 @@ def in_time_order(*logs):
 
 
 def stored_lines(store):
-    query = f"SELECT (epoch(time) - {START})::INTEGER, ip, url, status, user_agent FROM web"
-    return sorted(line(*row) for row in store.sql(query).rows())
+    found = facts(store, "time", "ip", "url", "status", "user_agent")
+    return sorted(line(int(moment.timestamp()) - START, *rest) for moment, *rest in found)
 
 
 @dataclass

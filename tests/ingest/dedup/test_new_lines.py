@@ -8,6 +8,8 @@ from contextlib import suppress
 
 import pytest
 from support.servers_and_views import Servers, View, in_time_order, line, log, probes, stored_lines
+from support.stores import prepared
+from support.tiers import exhaustive
 
 from zebralog import IncompleteLoadError, UsageError, ZebraError
 from zebralog.ingest import pipeline
@@ -47,7 +49,8 @@ def _crash(*arguments, **options):
     raise Crash
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", exhaustive(SEEDS, [13]))
 def test_every_request_is_stored_once(store, load, monkeypatch, seed):
     pick = random.Random(seed)
     servers = Servers(pick)
@@ -82,7 +85,7 @@ POLLS = in_time_order([line(random.Random(n).randrange(900), url=f"/{n % 4}") fo
 STEADY = [line(n, url=f"/{n % 100}") for n in range(600)]
 
 
-@pytest.mark.parametrize("order", [1, -1], ids=["", "reversed"])
+@pytest.mark.parametrize("order", exhaustive([1, -1], [1]), ids=["", "reversed"])
 @pytest.mark.parametrize(
     ("views", "truth"),
     [
@@ -110,13 +113,20 @@ def test_views_in_any_order(store, load, views, truth, order):
     assert [each.read + each.known for each in summaries] == [len(lines) for lines in views[::order]]
 
 
+SERVERS = [WEB1, WEB2, server(3, 0)]
+
+
+@prepared
+def three_servers(store, write):
+    for number, lines in enumerate(SERVERS):
+        store.load(write("".join(lines), f"web{number}/access.log"))
+
+
+@pytest.mark.usefixtures("three_servers")
 @pytest.mark.parametrize("text", ["/health", " 404 ", "GET"])
 @pytest.mark.parametrize("prefix", ["", "logs/web{}/access.log:", "web{}.log.2.gz:17:"])
-def test_grep_over_loaded_servers(store, load, text, prefix):
-    logs = [WEB1, WEB2, server(3, 0)]
-    for number, lines in enumerate(logs):
-        load(f"web{number}/access.log", lines)
-    found = [prefix.format(number) + each for number, lines in enumerate(logs) for each in having(text, lines)]
+def test_grep_over_loaded_servers(load, text, prefix):
+    found = [prefix.format(number) + each for number, lines in enumerate(SERVERS) for each in having(text, lines)]
     assert (load("-", found).loaded, load("-", having(text, WEB1)).loaded) == (0, 0)
 
 
@@ -178,7 +188,7 @@ def test_a_label_from_the_path_does_not_double_a_file_that_had_none(store, write
     with pytest.raises(IncompleteLoadError) as raised:
         store.load(tmp_path / "logs/{source}")
     assert [problem.place for problem in raised.value.summary.problems] == [str(tmp_path / "logs/web1/access.log")]
-    assert store.sql("SELECT count(*) FROM web").item() == 8
+    assert len(stored_lines(store)) == 8
     store.load(tmp_path / "logs/{source}", again=True)
     assert store.sql("SELECT source, count(*) FROM web GROUP BY 1 ORDER BY 1").rows() == [("web1", 5), ("web2", 3)]
 
@@ -188,7 +198,7 @@ def test_a_missing_label_does_not_double_a_file(store, write, again):
     store.load(file := write("".join(log(0, 5))), source="web1")
     with pytest.raises(ZebraError, match="with the label web1"):
         store.load(file, again=again)
-    assert store.sql("SELECT count(*) FROM web").item() == 5
+    assert len(stored_lines(store)) == 5
 
 
 def test_again_mends_a_file_that_was_loaded_with_and_without_a_label(store, write):

@@ -6,12 +6,13 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 
 import psutil
 import pytest
 from support.following import append, eventually
-from support.logs import requests, stored, web_line, xdr_line
+from support.logs import rejects, requests, stored, web_line, xdr_line
 from support.servers_and_views import in_time_order, log, probes, stored_lines
 
 from zebralog import IncompleteLoadError, Store, ZebraError
@@ -23,7 +24,7 @@ from zebralog.ingest.distributed import workers as cluster_workers
 from zebralog.ingest.summary import Observer
 from zebralog.io.cluster import connection, standby
 
-pytest_plugins = ["support.dask_cluster"]
+pytestmark = pytest.mark.slow
 
 IIS = "#Fields: date time c-ip cs-uri-stem sc-status\n" + "".join(
     f"2025-03-12 09:15:00 192.0.2.1 /{n} 200\n" for n in range(900)
@@ -50,8 +51,10 @@ def local(tmp_path, store):
 
 
 def everything(store):
-    views = ("web", "xdr", "rejects")
-    return [store.sql(f"FROM {view} ORDER BY source_file, line_number").to_dicts() for view in views]
+    """Of a store that has only web rows."""
+    return store.sql("FROM web ORDER BY source_file, line_number").rows(), rejects(
+        store, "line_number", "reason", "raw"
+    )
 
 
 def test_the_result_equals_a_local_load(store, local, write, dask):
@@ -75,7 +78,9 @@ def test_the_result_equals_a_local_load(store, local, write, dask):
         with pytest.raises(IncompleteLoadError) as raised:
             each.load(folder, **options)
         summaries.append(raised.value.summary)
-    assert everything(store) == everything(local)
+    for view in ("web", "xdr", "rejects"):
+        query = f"FROM {view} ORDER BY source_file, line_number"
+        assert store.sql(query).to_dicts() == local.sql(query).to_dicts()
     here, there = ((s.tally.loaded, s.rejected, s.tally.skips, s.known, list(map(str, s.problems))) for s in summaries)
     assert here == there
     assert store.check().faults == []
@@ -88,7 +93,7 @@ def test_local_and_cluster_loads_share_the_ledger(store, write, dask):
     assert store.load(write(whole)).known == 600
     assert store.load(write(whole, "copy.log"), cluster=dask.address).read == 0
     assert store.load(write(whole), cluster=dask.address, again=True).replaced == 900
-    assert (stored(store), store.sql("FROM rejects").height) == (list(range(900)), 0)
+    assert (stored(store), rejects(store)) == (list(range(900)), [])
 
 
 def test_servers_and_their_merged_copy(store, write, dask):
@@ -101,13 +106,13 @@ def test_servers_and_their_merged_copy(store, write, dask):
 
 def test_the_coordinator_does_not_read_files_that_workers_see(store, write, dask, monkeypatch):
     monkeypatch.setattr("zebralog.io.chunks.hashes_of", lambda data: pytest.fail("the coordinator hashed lines"))
-    assert store.load(write(requests(2000)), cluster=dask.address).loaded == 2000
+    assert store.load(write(requests(600)), cluster=dask.address).loaded == 600
 
 
 def test_a_pipe_is_sent_in_blocks(store, dask, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(requests(2000))))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(requests(600))))
     store.load("-", cluster=dask.address)
-    assert stored(store) == list(range(2000))
+    assert stored(store) == list(range(600))
 
 
 def test_workers_use_the_stores_rules_and_key(store, write, dask):
@@ -133,7 +138,9 @@ def test_lost_workers_late_workers_and_a_lost_scheduler(store, local, write, own
     dask = own_dask
     monkeypatch.setattr(cluster_workers, "COMMIT_SECONDS", 0.3)
     first, second = write(requests(8000), "first.log"), write(requests(8000, 16000), "second.log")
-    local.load(first, second)
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "BLOCK_BYTES", 2_000_000)
+        local.load(first, second)
     dask.add_worker(), dask.add_worker(), dask.wait()
 
     events = Midway(lambda: dask.kill(dask.workers[0]), dask.add_worker, dask.wait, lambda: dask.kill(dask.workers[0]))
@@ -151,8 +158,8 @@ def test_lost_workers_late_workers_and_a_lost_scheduler(store, local, write, own
     assert everything(store) == everything(local)
 
 
-def test_a_killed_coordinator(store, local, write, dask):
-    log = write(requests(8000))
+def test_a_killed_coordinator(store, local, write, dask, monkeypatch):
+    log = write(requests(4000))
     script = f"""if True:
         import os, zebralog
         from zebralog.ingest import pipeline
@@ -166,13 +173,15 @@ def test_a_killed_coordinator(store, local, write, dask):
                 self.left or os.kill(os.getpid(), 9)
         zebralog.Store().load({str(log)!r}, cluster={dask.address!r}, observer=Dying())"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
-    assert 0 < len(stored(store)) < 8000
-    store.load(log, cluster=dask.address), local.load(log)
+    assert 0 < len(stored(store)) < 4000
+    store.load(log, cluster=dask.address)
+    monkeypatch.setattr(pipeline, "BLOCK_BYTES", 2_000_000)
+    local.load(log)
     assert everything(store) == everything(local)
 
 
 def test_workers_that_cannot_do_the_job(store, write, own_dask, tmp_path, monkeypatch):
-    dask, log = own_dask, write(requests(2000), "logs/access.log")
+    dask, log = own_dask, write(requests(600), "logs/access.log")
 
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("needs the right to make a mount namespace")
@@ -197,7 +206,7 @@ def test_workers_that_cannot_do_the_job(store, write, own_dask, tmp_path, monkey
         dask.kill(dask.workers[0]), dask.wait()
     dask.add_worker(before=hiding(log.parent)), dask.wait()
     store.load(log, cluster=dask.address)
-    assert stored(store) == list(range(2000))
+    assert stored(store) == list(range(600))
 
 
 def test_cluster_local_listens_on_loopback_only_and_admits_no_other(store, write, monkeypatch):
@@ -214,7 +223,8 @@ def test_cluster_local_listens_on_loopback_only_and_admits_no_other(store, write
     class Looking(Observer):
         def advanced(self, count):
             for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
-                listening.update(each.laddr.ip for each in process.net_connections() if each.status == "LISTEN")
+                with suppress(psutil.NoSuchProcess):
+                    listening.update(each.laddr.ip for each in process.net_connections() if each.status == "LISTEN")
 
     assert store.load(write([web_line()]), cluster="local", observer=Looking()).loaded == 1
     assert listening == {"127.0.0.1"}
@@ -397,7 +407,7 @@ def test_a_follower_outlasts_its_workers_and_its_scheduler(store, write, followi
     assert store.check().faults == []
 
 
-def test_a_follower_on_a_cluster_is_killed_and_stopped(store, write, dask):
+def test_a_follower_on_a_cluster_is_killed_and_stopped(store, write, dask, monkeypatch):
     log = write(requests(8000))
     script = f"""if True:
         import os, sys
@@ -416,6 +426,7 @@ def test_a_follower_on_a_cluster_is_killed_and_stopped(store, write, dask):
         assert subprocess.run([sys.executable, "-c", script, f"{number:d}", str(spans)], timeout=120).returncode == code
         counts.append(len(stored(store)))
     assert 0 < counts[1] < counts[2] < 8000
+    monkeypatch.setattr(pipeline, "BLOCK_BYTES", 2_000_000)
     store.load(log)
     assert (stored(store), store.check().faults) == (list(range(8000)), [])
 

@@ -5,8 +5,9 @@ from contextlib import closing, suppress
 from random import Random
 
 import pytest
-from support.database_servers import run_sql
+from support.database_servers import DATABASES, run_sql, usually_on
 from support.logs import stored, web_line
+from support.tiers import exhaustive
 
 from zebralog import ZebraError
 from zebralog.ingest.sources.database import reader as table_reader
@@ -14,8 +15,11 @@ from zebralog.ingest.sources.database.look_back import LookBack
 from zebralog.ingest.sources.feeds import StoppedError
 from zebralog.ingest.summary import Observer
 
+pytestmark = pytest.mark.slow
+
 BY_TS = {"table": "log", "cursor": "ts"}
 MAPPED = '[tables.log.columns]\ntime = "at"\nurl = "url"'
+KEYED = [(database, key) for database in DATABASES for key in ("PRIMARY KEY", "")]
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +60,9 @@ def as_in_format_1(store):
         )
 
 
-@pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+@pytest.mark.parametrize(
+    ("database", "key"), exhaustive(KEYED, [("postgres", "PRIMARY KEY"), ("mariadb", "")]), indirect=["database"]
+)
 def test_rows_whose_cursor_changed(store, database, key):
     create(database, key)
     insert(database, set(range(30)) - {8})
@@ -73,7 +79,7 @@ def test_rows_whose_cursor_changed(store, database, key):
     assert stored(store) == list(range(31))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", exhaustive(range(4), [0]))
 def test_each_key_is_stored_once(store, sqlite, seed):
     pick, ids = Random(seed), list(range(20))
     sqlite.sql("CREATE TABLE log (id INT, ts TIMESTAMP, line TEXT, PRIMARY KEY (id" + ", line" * (seed % 2) + "))")
@@ -87,7 +93,9 @@ def test_each_key_is_stored_once(store, sqlite, seed):
         ids += new
 
 
-@pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+@pytest.mark.parametrize(
+    ("database", "key"), exhaustive(KEYED, [("sqlite", "PRIMARY KEY"), ("postgres", "")]), indirect=["database"]
+)
 def test_a_half_loaded_table_of_format_1(store, database, key):
     create(database, key)
     insert(database, range(60))
@@ -114,7 +122,9 @@ def test_a_half_loaded_table_of_format_1(store, database, key):
     assert stored(store) == list(range(60))
 
 
-@pytest.mark.parametrize(("id", "second"), [(3, 100), (3, 3), (18, 100), (18, 18), (18, 2)])
+@pytest.mark.parametrize(
+    ("id", "second"), exhaustive([(3, 100), (3, 3), (18, 100), (18, 18), (18, 2)], [(3, 100), (18, 18)])
+)
 def test_an_edited_row_without_a_key_is_refused(store, sqlite, id, second):
     create(sqlite, "")
     insert(sqlite, range(20))
@@ -130,6 +140,7 @@ def test_an_edited_row_without_a_key_is_refused(store, sqlite, id, second):
     assert 20 in stored(store)
 
 
+@usually_on("postgres")
 def test_old_rows_may_be_deleted_and_equal_ones_added_without_a_key(store, database):
     create(database, "")
     insert(database, range(20))
@@ -160,7 +171,7 @@ IN_POSTGRES = ["infinity", "-infinity", "10000-01-01", "0044-03-15 BC"]
 IN_MYSQL = ["0000-00-00", "2025-00-00", "2025-03-00", "0000-01-01"]
 
 
-@pytest.mark.parametrize("cursor", ["id", "at"])
+@pytest.mark.parametrize("cursor", exhaustive(["id", "at"], ["at"]))
 @pytest.mark.parametrize(
     ("server", "kind", "values"),
     [
@@ -220,7 +231,14 @@ def test_a_moved_row_that_format_1_stored_unmasked(store, sqlite):
     assert store.load(sqlite.url, **BY_TS).loaded == 0
 
 
-@pytest.mark.parametrize(("key", "cursor"), [("PRIMARY KEY", "id"), ("PRIMARY KEY", "ts"), ("", "ts")])
+@pytest.mark.parametrize(
+    ("database", "key", "cursor"),
+    exhaustive(
+        [(*keyed, cursor) for keyed in KEYED for cursor in ("id", "ts") if keyed[1] or cursor == "ts"],
+        [("postgres", "PRIMARY KEY", "id"), ("mariadb", "PRIMARY KEY", "ts"), ("sqlite", "", "ts")],
+    ),
+    indirect=["database"],
+)
 def test_deleted_rows_hide_no_late_ones(store, database, key, cursor):
     create(database, key)
     insert(database, set(range(30)) - {1, 2, 9})
@@ -234,6 +252,7 @@ def test_deleted_rows_hide_no_late_ones(store, database, key, cursor):
     assert stored(store) == list(range(30))
 
 
+@usually_on("sqlite")
 @pytest.mark.parametrize("time", [at(3), None])
 def test_a_row_in_the_place_of_a_deleted_one(store, database, time):
     create(database)
@@ -245,7 +264,9 @@ def test_a_row_in_the_place_of_a_deleted_one(store, database, time):
     assert stored(store) == list(range(22))
 
 
-@pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+@pytest.mark.parametrize(
+    ("database", "key"), exhaustive(KEYED, [("mariadb", "PRIMARY KEY"), ("sqlite", "")]), indirect=["database"]
+)
 def test_new_and_moved_rows_cause_no_second_reading(store, database, key, monkeypatch):
     create(database, key)
     insert(database, range(30))

@@ -3,13 +3,14 @@ from datetime import UTC, datetime
 
 import psutil
 import pytest
-from support.database_servers import PASSWORD
+from support.database_servers import PASSWORD, usually_on
 from support.following import eventually
 from support.logs import stored, web_line, xdr_line
 from support.servers import free_port
 
 from zebralog import ZebraError
-from zebralog.ingest.sources.database import feed as feed
+from zebralog.ingest import run as running
+from zebralog.ingest.sources.database import feed
 from zebralog.ingest.sources.database import reader as table_reader
 from zebralog.ingest.summary import Observer
 from zebralog.io.databases import shown
@@ -20,6 +21,7 @@ BY_ID = {"table": "log", "cursor": "id"}
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(feed, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(running, "LONGEST_PAUSE_SECONDS", 0.1)
     monkeypatch.setattr(table_reader, "PAGE_ROWS", 20)
     monkeypatch.setattr(table_reader, "BATCH_ROWS", 7)
 
@@ -32,6 +34,7 @@ def insert(database, numbers, cursor=lambda n: n):
     database.sql("INSERT INTO log VALUES (:id, :line)", [{"id": cursor(n), "line": web_line(f"/{n}")} for n in numbers])
 
 
+@usually_on("postgres")
 def test_late_rows_and_null_cursors(store, database, zebra):
     configure(store, "[tables.log]\nlook_back_rows = 10")
     command = "load", database.url, "--table", "log", "--cursor", "id"
@@ -52,6 +55,7 @@ def test_late_rows_and_null_cursors(store, database, zebra):
     assert store.sql("SELECT line_number FROM web WHERE url = '/55'").item() == 55
 
 
+@usually_on("mariadb")
 def test_equal_timestamps_and_equal_rows(store, database):
     configure(store, "[tables.log]\nlook_back_rows = 5")
     database.sql("CREATE TABLE log (id TIMESTAMP(6), line TEXT)")
@@ -170,6 +174,7 @@ def test_a_password_is_hidden_however_it_can_be_read(url):
     assert "hunter2" not in shown(url)
 
 
+@usually_on("sqlite")
 def test_an_updated_row_is_not_loaded_again(store, database):
     configure(store, "[tables.log]\nlook_back_rows = 10")
     database.sql("CREATE TABLE log (id INT PRIMARY KEY, line TEXT)")

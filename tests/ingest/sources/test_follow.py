@@ -10,13 +10,16 @@ from threading import Event
 
 import pytest
 from support.following import append, eventually
-from support.logs import ZEBRA, requests, stored
+from support.logs import ZEBRA, facts, rejects, requests, stored
 from support.servers_and_views import in_time_order, line, probes, stored_lines
+from support.tiers import exhaustive
 
 from zebralog import UsageError
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.parametrize("given", ["", "access.log", "*.log"])
+
+@pytest.mark.parametrize("given", exhaustive(["", "access.log", "*.log"], ["access.log"]))
 def test_every_rotation(store, write, following, given):
     live, pick, count = write(requests(30), "logs/access.log"), random.Random(given), 30
     with following(live.parent / given) as rounds:
@@ -75,10 +78,7 @@ def test_new_folders_get_their_labels(store, write, following, tmp_path):
     write(requests(2), "logs/web1/access.log")
     with following(tmp_path / "logs/{source}/access.log"):
         write(requests(2), "logs/web2/access.log")
-        eventually(
-            lambda: store.sql("SELECT source, count(*) FROM web GROUP BY 1 ORDER BY 1").rows(),
-            [("web1", 2), ("web2", 2)],
-        )
+        eventually(lambda: facts(store, "source"), [("web1",)] * 2 + [("web2",)] * 2)
 
 
 def test_a_label_from_the_path_does_not_double_a_loaded_file(store, write, following, tmp_path):
@@ -103,10 +103,10 @@ def test_a_line_without_an_end_is_loaded_once_it_rests_and_replaced_if_it_grows(
     with following(file):
         eventually(lambda: stored(store), list(range(50)))
         append(file, b"\n" + requests(50, 51)[:30])
-        eventually(lambda: store.sql("FROM rejects").height, 1)
+        eventually(lambda: len(rejects(store)), 1)
         append(file, requests(50, 52)[30:])
         eventually(lambda: stored(store), list(range(52)))
-    assert store.sql("FROM rejects").is_empty()
+    assert rejects(store) == []
 
 
 def test_marker_new_folders_and_another_load(store, write, following):

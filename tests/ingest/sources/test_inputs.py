@@ -3,7 +3,7 @@ import random
 import shutil
 
 import pytest
-from support.logs import requests, rows, stored, web_line, xdr_line
+from support.logs import facts, rejects, requests, rows, stored, web_line, xdr_line
 
 from zebralog.io import inputs
 from zebralog.io.chunks import read_chunks
@@ -24,7 +24,7 @@ from zebralog.io.lines import MAX_LINE_BYTES
 )
 def test_ways_of_saving(store, write, content, encoding):
     assert store.load(write(content), encoding=encoding).read == 3
-    assert rows(store, "url, user_agent, line_number", "web") == [(f"/{n}", "Shop/2.1", n + 1) for n in range(3)]
+    assert facts(store, "url", "user_agent", "line_number") == [(f"/{n}", "Shop/2.1", n + 1) for n in range(3)]
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -44,7 +44,7 @@ def test_line_over_the_limit_is_rejected(store, write, length):
     longest = web_line("/1", agent="a" * (MAX_LINE_BYTES - len(web_line("/1", agent=""))))
     store.load(write([web_line("/0"), "x" * length, longest, web_line("/2")]))
     assert stored(store) == [0, 1, 2]
-    assert rows(store, "line_number, reason", "rejects") == [(2, "line is too long (over 1 MiB)")]
+    assert rejects(store, "line_number", "reason") == [(2, "line is too long (over 1 MiB)")]
 
 
 def test_undecodable_bytes_stay_visible_and_are_counted(store, write):

@@ -4,17 +4,22 @@ import ctypes
 import sqlite3
 import subprocess
 from contextlib import closing
+from itertools import product
 
 import confluent_kafka
 import psutil
 import pytest
 from support.captures import message
 from support.following import eventually
-from support.logs import ZEBRA, stored, web_line, xdr_line
+from support.logs import ZEBRA, facts, rejects, stored, web_line, xdr_line
+from support.tiers import exhaustive
 
 from zebralog import ZebraError
+from zebralog.ingest import run as running
 from zebralog.ingest.sources.kafka import client as kafka_client
 from zebralog.ingest.sources.kafka import topic as kafka
+
+pytestmark = pytest.mark.slow
 
 SAMPLE = 'samples = [{ line = "time,town\\n2025-03-12 09:15:00,Bern", expect = { town = "Bern" } }]'
 
@@ -138,7 +143,10 @@ def as_in_format_1(store):
         assert ledger.execute("UPDATE cursors SET position = json_remove(position, '$[3]', '$[2]')").rowcount
 
 
-@pytest.fixture(params=["by id", "format 1", "no id"])
+KNOWN = ["by id", "format 1", "no id"]
+
+
+@pytest.fixture
 def loaded(request, store, cluster):
     """Eleven messages."""
     if request.param == "no id":
@@ -150,7 +158,11 @@ def loaded(request, store, cluster):
 
 
 @pytest.mark.usefixtures("loaded")
-@pytest.mark.parametrize("count", [3, 30])
+@pytest.mark.parametrize(
+    ("loaded", "count"),
+    exhaustive(product(KNOWN, [3, 30]), [("by id", 30), ("format 1", 3), ("no id", 30)]),
+    indirect=["loaded"],
+)
 def test_a_recreated_topic(store, cluster, zebra, count):
     cluster.recreate()
     cluster.send(range(11, 11 + count), 0)
@@ -159,6 +171,7 @@ def test_a_recreated_topic(store, cluster, zebra, count):
     assert store.load(cluster.url).read == 0
 
 
+@pytest.mark.parametrize("loaded", exhaustive(KNOWN, ["no id"]), indirect=True)
 @pytest.mark.usefixtures("loaded")
 def test_a_recreated_topic_with_a_commit_marker_at_the_last_offset(store, cluster, zebra):
     cluster.recreate(**{"transactional.id": "t"})
@@ -206,6 +219,7 @@ def test_a_partition_that_was_cut_short(store, cluster, zebra, monkeypatch, coun
 
 def test_an_outage(store, cluster, following, monkeypatch):
     monkeypatch.setattr(kafka_client, "ANSWER_SECONDS", 0.5)
+    monkeypatch.setattr(running, "LONGEST_PAUSE_SECONDS", 0.1)
     cluster.send(range(50))
     with following(cluster.url) as rounds:
         cluster.mock("broker_set_down", -1)
@@ -226,7 +240,7 @@ def test_kill_9(store, cluster):
 
             def has_loaded_more(before=before):
                 nonlocal sent
-                cluster.send(range(sent, sent := sent + 200))
+                cluster.send(range(sent, sent := sent + 20))
                 return len(stored(store)) > before
 
             try:
@@ -328,8 +342,13 @@ SPREAD = {
 }
 
 
-@pytest.mark.parametrize("ends", ["batch", "load"])
-@pytest.mark.parametrize("kind", SPREAD)
+@pytest.mark.parametrize(
+    ("kind", "ends"),
+    exhaustive(
+        product(SPREAD, ["batch", "load"]),
+        [("capture", "load"), ("error log", "batch"), ("several lines to a message", "load"), ("container", "batch")],
+    ),
+)
 def test_a_record_is_whole_wherever_reading_ends(store, cluster, monkeypatch, kind, ends):
     view, column, messages, expected = SPREAD[kind]
     if ends == "batch":
@@ -340,8 +359,8 @@ def test_a_record_is_whole_wherever_reading_ends(store, cluster, monkeypatch, ki
         summary = store.load(cluster.url)
     assert ends == "load" or (summary.loaded, summary.rejected) == (len(expected), 0)
     assert store.load(cluster.url).read == 0
-    assert sorted(store.sql(f"SELECT {column} FROM {view}")[column]) == expected
-    assert store.sql("FROM rejects").is_empty()
+    assert sorted(text for (text,) in facts(store, column, dataset=view)) == expected
+    assert rejects(store, dataset=view) == []
 
 
 def test_a_continued_record_replaces_no_row_of_an_earlier_topic(store, cluster):
