@@ -9,6 +9,8 @@ from support.senders import fast, logged, spread
 from zebralog.datasets.rules.files import preset
 from zebralog.store.scrapers import Finding, Scrapers
 
+pytestmark = pytest.mark.slow
+
 AT = "2025-03-12T09:50"
 PRIVATE = [
     "10.0.0.1",

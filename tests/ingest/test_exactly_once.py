@@ -92,6 +92,7 @@ def pairs(request, tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", PAIRS)
 def test_two_files(pairs, label):
     expected = PAIRS[label][2]
@@ -101,6 +102,7 @@ def test_two_files(pairs, label):
     assert sum(source.loaded for source in pairs.sources if source.label == label) == len(expected)
 
 
+@pytest.mark.slow
 def test_copies_of_both_files_are_not_read(pairs):
     assert pairs.read_again == 0
 

@@ -15,6 +15,8 @@ from zebralog import Store, ZebraError
 from zebralog.ingest import pipeline
 from zebralog.server.app import create_app
 
+pytestmark = pytest.mark.slow
+
 START = datetime(2025, 3, 3, 10, tzinfo=UTC)
 
 

@@ -11,6 +11,8 @@ from zebralog import ZebraError
 from zebralog.datasets.generic import guessing
 from zebralog.ingest import blocks
 
+pytestmark = pytest.mark.slow
+
 AT = "2025-03-03T10:00:00Z"
 
 

@@ -12,6 +12,8 @@ from support.logs import rows, web_line, xdr_line
 
 from zebralog.enrich.masking import Masker
 
+pytestmark = pytest.mark.slow
+
 TIME = "2025-03-12T09:15:00Z"
 W3C_HEAD = "#Fields: date time c-ip cs(Cookie) cs-method cs-uri-stem cs-uri-query s-sitename sc-status"
 OWN_FORMAT = '$remote_addr - - [$time_local] "$request" $status $body_bytes_sent "$http_cookie" $_ $request_body'
@@ -106,7 +108,6 @@ def test_track_and_captures(store, write):
     assert (rows(store, "page_id", "track"), rows(store, "url[-9:]", "capture")) == ([("7",)], [("topicId=7",)])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", LINES)
 def test_cut_and_stray_lines_keep_nothing_that_a_row_drops(store, write, kind):
     line = LINES[kind]
@@ -130,7 +131,6 @@ def test_a_rejected_line_keeps_its_outline(store, write, kind, kept):
     assert rows(store, "raw", "rejects") == [(kept,)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("fields", [11, 12])
 def test_no_sent_field_names_another_address(store, write, fields):
     pick, lines = random.Random(fields), []
@@ -150,7 +150,6 @@ def test_an_unescaped_agent_cannot_add_a_json_address(store, write):
     assert store.load(write([json_line(), forged])).rejected == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("online_host", ["www.example.com", "wap.example.com", ""])
 def test_no_piece_of_an_xdr_uri_reaches_a_column(store, write, online_host):
     pick, lines = random.Random(1), [xdr_line()] * 3000

@@ -22,6 +22,8 @@ from zebralog.datasets.rules.files import preset
 from zebralog.enrich.mentions import mentions, spelling
 from zebralog.store.forgotten import Forgotten
 
+pytestmark = pytest.mark.slow
+
 PERSON, OTHER = "192.0.2.7", "192.0.2.77"
 LINES = [
     *(web_line(f"/{n}", ip=PERSON if n % 2 else OTHER) for n in range(4)),

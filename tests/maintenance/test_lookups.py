@@ -13,6 +13,8 @@ from support.tiers import exhaustive
 
 from zebralog import ZebraError
 
+pytestmark = pytest.mark.slow
+
 OFFICES = ["network,Office,Seats", "10.0.0.0/8,Firm,900", "10.1.0.0/16,Oslo,40", "2001:DB8::/32,Lab,3"]
 
 

@@ -21,6 +21,8 @@ from zebralog.enrich.geo_files import described
 from zebralog.io import download
 from zebralog.maintenance import updating
 
+pytestmark = pytest.mark.slow
+
 CITY, ASN, GOOGLE = "dbip-city-lite-MONTH.mmdb.gz", "dbip-asn-lite-MONTH.mmdb.gz", "common-crawlers.json"
 HTML = b"<!doctype html><title>Please sign in</title>"
 CREDIT = '<a href="https://db-ip.com" rel="noreferrer" lang="en">IP Geolocation by DB-IP</a>'

@@ -76,6 +76,7 @@ def one_of_each(store, write):
     store.load(write([web_line(), "noise"], "web"), write([xdr_line()], "xdr"), write([record()], "track"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("view", "count"),
     exhaustive(
@@ -107,6 +108,7 @@ def test_a_report_is_exported_as_it_is_printed(zebra, store, write, format, outp
         assert list(map(json.loads, exported.out.splitlines())) == printed.json
 
 
+@pytest.mark.slow
 def test_order_holds_across_batches(store, write, out, small_batches):
     draw, lines = random.Random(1), []
     for name, count in {"a": 3500, "b": 5, "c": 1500}.items():

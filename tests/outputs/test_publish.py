@@ -16,6 +16,8 @@ from zebralog.core.errors import ZebraError
 from zebralog.outputs.publish import run, tables
 from zebralog.outputs.publish.target import Database
 
+pytestmark = pytest.mark.slow
+
 HOUR = 3_600_000
 
 

@@ -7,6 +7,8 @@ import pytest
 from support.logs import xdr_line
 from support.tiers import exhaustive
 
+pytestmark = pytest.mark.slow
+
 DAILY = "xdr_traffic_daily"
 
 

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support.following import eventually
 from support.logs import START_MS, web_line, xdr_line
+from support.tiers import exhaustive
 
 from zebralog import Store
 from zebralog.core.errors import ZebraError
@@ -218,7 +219,7 @@ def copy_files(store):
     return sorted(store.path.glob("cache/*/*.duckdb"))
 
 
-@pytest.mark.parametrize(("dataset", "seed"), [("web", 1), ("xdr", 2), ("orders", 3)])
+@pytest.mark.parametrize(("dataset", "seed"), exhaustive([("web", 1), ("xdr", 2), ("orders", 3)], [("orders", 3)]))
 def test_answers_are_equal_with_and_without_the_copies(store, monkeypatch, dataset, seed):
     monkeypatch.setattr(caching, "MOST_ROWS", 900)
     monkeypatch.setattr(building, "_ALWAYS_CODED", 50)
@@ -268,6 +269,14 @@ def test_visits_are_worked_out_only_for_days_that_changed(world, cached):
     for file in cached.path.glob(f"tables/web/day={START:%F}/*"):
         file.write_bytes(b"no query may read this")
     assert used_by(cached, report="bounce", measures="visits,pageviews") == (expected, {"daily view"})
+
+
+def test_visits_follow_a_change_of_settings(world, cached):
+    before, _ = used_by(cached, report="bounce", measures="visits")
+    world.settings["web"] = {"visit_gap_seconds": 90_000}
+    world.save_settings()
+    expected = cached.sql("SELECT count(*) FROM visits").rows()
+    assert used_by(cached, report="bounce", measures="visits")[0] == expected != before
 
 
 def test_a_load_makes_no_copy_and_spoils_none(world, cached):

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from support.logs import requests, web_line
 from support.servers import free_port
+from support.tiers import exhaustive
 
 from zebralog import Lake, Store, UsageError, ZebraError
 from zebralog.core.declaration import Measure
@@ -69,7 +70,7 @@ def assert_same(plan, runner):
     return local
 
 
-@pytest.mark.parametrize("dataset", built_in_names())
+@pytest.mark.parametrize("dataset", exhaustive(built_in_names(), ["web"]))
 def test_every_report_is_equal_or_refused_by_name(filled, runner, dataset):
     settings = {"web": {"funnel": ["/"]}, "track": {"funnel": ["/"]}, "xdr": {"min_attempts": 5}}.get(dataset)
     first = filled.plan(dataset, "overview", settings=settings)

@@ -8,6 +8,8 @@ from support.stores import prepared
 
 from zebralog import ZebraError
 
+pytestmark = pytest.mark.slow
+
 
 def at(url, minute=15, day=12, **others):
     return web_line(url, f"{day}/Mar/2025:09:{minute}:00 +0000", **others)
@@ -100,7 +102,6 @@ def test_following_gives_each_row_once_through_tidies_and_forgetting(store, writ
     assert [row["url"] for row in rows] == ["/hit/old", "/hit/3"]
 
 
-@pytest.mark.slow
 def test_the_command_follows_another_process(store, write):
     store.load(write([at("/hit/1")], "1.log"))
     with subprocess.Popen([*ZEBRA, "search", "hit", "--follow", "-o", "json"], stdout=subprocess.PIPE) as process:

@@ -85,6 +85,7 @@ POLLS = in_time_order([line(random.Random(n).randrange(900), url=f"/{n % 4}") fo
 STEADY = [line(n, url=f"/{n % 100}") for n in range(600)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", exhaustive([1, -1], [1]), ids=["", "reversed"])
 @pytest.mark.parametrize(
     ("views", "truth"),
@@ -122,6 +123,7 @@ def three_servers(store, write):
         store.load(write("".join(lines), f"web{number}/access.log"))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("three_servers")
 @pytest.mark.parametrize("text", ["/health", " 404 ", "GET"])
 @pytest.mark.parametrize("prefix", ["", "logs/web{}/access.log:", "web{}.log.2.gz:17:"])
@@ -217,6 +219,7 @@ def test_as_copy_says_that_a_loaded_file_needs_again(store, write):
 A, B, C = log(0, 40), log(40, 80), log(80, 120)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second"),
     [
