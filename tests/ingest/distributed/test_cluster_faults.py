@@ -21,28 +21,26 @@ class Midway(Observer):
 
     def advanced(self, count):
         self.calls += 1
-        if self.events and self.calls % 8 == 0:
+        if self.events and self.calls % 4 == 0:
             self.events.pop(0)()
 
 
 def test_lost_workers_late_workers_and_a_lost_scheduler(store, local, write, own_dask, monkeypatch):
     dask = own_dask
     monkeypatch.setattr(cluster_workers, "COMMIT_SECONDS", 0.3)
-    first, second = write(requests(8000), "first.log"), write(requests(8000, 16000), "second.log")
+    first, second = write(requests(4500), "first.log"), write(requests(4500, 9000), "second.log")
     with monkeypatch.context() as patch:
         patch.setattr(pipeline, "BLOCK_BYTES", 2_000_000)
         local.load(first, second)
     dask.add_worker(), dask.add_worker(), dask.wait()
 
     events = Midway(lambda: dask.kill(dask.workers[0]), dask.add_worker, dask.wait, lambda: dask.kill(dask.workers[0]))
-    assert store.load(first, cluster=dask.address, observer=events).loaded == 8000
+    assert store.load(first, cluster=dask.address, observer=events).loaded == 4500
     assert not events.events
 
     with pytest.raises(ZebraError, match="scheduler was lost"):
-        store.load(
-            second, cluster=dask.address, observer=Midway(lambda: None, lambda: None, lambda: dask.kill(dask.scheduler))
-        )
-    assert 8000 <= len(stored(store)) < 16000
+        store.load(second, cluster=dask.address, observer=Midway(lambda: None, lambda: dask.kill(dask.scheduler)))
+    assert 4500 <= len(stored(store)) < 9000
     assert store.check().faults == []
     dask.stop(), dask.start_scheduler(), dask.add_worker(), dask.wait()
     store.load(second, cluster=dask.address)
@@ -50,7 +48,7 @@ def test_lost_workers_late_workers_and_a_lost_scheduler(store, local, write, own
 
 
 def test_a_killed_coordinator(store, local, write, dask, monkeypatch):
-    log = write(requests(4000))
+    log = write(requests(2500))
     script = f"""if True:
         import os, zebralog
         from zebralog.ingest import pipeline
@@ -58,13 +56,13 @@ def test_a_killed_coordinator(store, local, write, dask, monkeypatch):
         files.SPAN_BYTES = pipeline.BLOCK_BYTES = 20_000
         workers.COMMIT_SECONDS = 0
         class Dying(zebralog.ingest.summary.Observer):
-            left = 12
+            left = 6
             def advanced(self, count):
                 self.left -= 1
                 self.left or os.kill(os.getpid(), 9)
         zebralog.Store().load({str(log)!r}, cluster={dask.address!r}, observer=Dying())"""
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
-    assert 0 < len(stored(store)) < 4000
+    assert 0 < len(stored(store)) < 2500
     store.load(log, cluster=dask.address)
     monkeypatch.setattr(pipeline, "BLOCK_BYTES", 2_000_000)
     local.load(log)
