@@ -10,6 +10,13 @@ import polars as pl
 from zebralog.core.frames import mended, one_by_one
 from zebralog.enrich.networks import IPV4, Numbers, packed_ipv6
 
+# Many sites stand behind it and log only its addresses.
+CLOUDFLARE = (
+    "103.21.244.0/22", "103.22.200.0/22", "103.31.4.0/22", "104.16.0.0/13", "104.24.0.0/14", "108.162.192.0/18",
+    "131.0.72.0/22", "141.101.64.0/18", "162.158.0.0/15", "172.64.0.0/13", "173.245.48.0/20", "188.114.96.0/20",
+    "190.93.240.0/20", "197.234.240.0/22", "198.41.128.0/17", "2400:cb00::/32", "2405:8100::/32", "2405:b500::/32",
+    "2606:4700::/32", "2803:f800::/32", "2a06:98c0::/29", "2c0f:f248::/32",
+)  # fmt: skip
 _MAPPED = bytes(10) + b"\xff\xff"
 _BRACKETED = re.compile(r"\[([^\[\]]*)\](?::\d*)?")
 _HOST_AND_PORT = re.compile(r"([^:\s]+):\d{1,5}")
@@ -64,23 +71,31 @@ def _spelled(packed: bytes) -> str:
     return str(IPv6Address(packed)) if "." in text else text  # systems differ in when they write dots
 
 
-def behind_proxies(peers: pl.Series, forwarded_for: pl.Series, trusted: tuple[str, ...]) -> pl.Series:
-    """The client of each row: X-Forwarded-For is walked from the right for as long as the hop is trusted."""
+def are_within(addresses: pl.Series, networks: tuple[str, ...]) -> pl.Series:
+    return pl.Series(Numbers.of(clean_addresses(addresses)).within(networks))
+
+
+def behind_proxies(
+    peers: pl.Series, forwarded_for: pl.Series, trusted: tuple[str, ...], cdn: tuple[str, ...] = ()
+) -> pl.Series:
+    """The client of each row: X-Forwarded-For is walked from the right for as long as the hop is trusted.
+
+    A CDN is believed for one hop only, since anyone can run code at its addresses and so write the hops before.
+    """
     peers = peers.cast(pl.String)
-    if not trusted or forwarded_for.null_count() == len(forwarded_for):
-        return peers
-    distinct = peers.unique()
-    proxies = distinct.filter(Numbers.of(clean_addresses(distinct)).within(trusted))
-    rows = (peers.is_in(proxies.implode()) & forwarded_for.is_not_null()).arg_true()
-    if rows.is_empty():
-        return peers
-    headers = forwarded_for.gather(rows)
-    distinct = headers.unique()
-    clients = headers.replace_strict(distinct, _clients_in(distinct, trusted), return_dtype=pl.String)
-    return peers.clone().scatter(rows, clients.fill_null(peers.gather(rows)))
+    clients, distinct = peers.clone(), peers.unique()
+    for networks, onward in ((cdn, ((), ())), (trusted, (trusted, cdn))):
+        proxies = distinct.filter(are_within(distinct, networks))
+        rows = (peers.is_in(proxies.implode()) & forwarded_for.is_not_null()).arg_true()
+        if not rows.is_empty():
+            headers = forwarded_for.gather(rows)
+            each = headers.unique()
+            found = headers.replace_strict(each, _clients_in(each, *onward), return_dtype=pl.String)
+            clients.scatter(rows, found.fill_null(peers.gather(rows)))
+    return clients
 
 
-def _clients_in(headers: pl.Series, trusted: tuple[str, ...]) -> pl.Series:
+def _clients_in(headers: pl.Series, trusted: tuple[str, ...], cdn: tuple[str, ...]) -> pl.Series:
     """The last hop that is not trusted, else the first. Junk ends the walk at the hop to its right, if any."""
     lists = headers.str.split(",")
     hops = clean_addresses(lists.explode(empty_as_null=False).str.strip_chars(' \t+"'))  # IIS writes + for a space
@@ -90,6 +105,7 @@ def _clients_in(headers: pl.Series, trusted: tuple[str, ...]) -> pl.Series:
     starts = ends - lengths
     untrusted = np.where(numbers.within(trusted), 0, np.arange(len(hops)))
     stops = np.maximum(np.maximum.reduceat(untrusted, starts), starts)
+    stops -= numbers.within(cdn)[stops] & (stops > starts)
     stops += ~numbers.are_addresses()[stops]
     return hops.gather(pl.Series(stops).set(pl.Series(stops == ends), None))
 

@@ -15,7 +15,8 @@ _LONGEST_LINE = 10_000
 # What home-made formats write before a value, by the variable that it names.
 _KEYS = {
     "remote_addr": "remote_addr client client_ip clientip ip remote_ip remote src",
-    "http_x_forwarded_for": "xff x_forwarded_for http_x_forwarded_for forwarded_for forwardedfor x_forwarded fwd",
+    "http_x_forwarded_for": "xff x_forwarded_for http_x_forwarded_for forwarded_for forwardedfor x_forwarded fwd "
+    "cf_connecting_ip http_cf_connecting_ip",
     "remote_user": "remote_user user",
     "time": "time time_local time_iso8601 timestamp ts date msec",
     "request": "request req",

@@ -296,3 +296,44 @@ def test_bare_lists_stay_whole_beside_a_value_with_a_space(store, write):
     store.load(write([line]), log_format=pasted)
     found = rows(store, "upstream_status, upstream_response_time, sent_http_content_type, scheme", "web")
     assert found == [("502, 504 : 200", 1.75, "text/html; charset=gbk", "http")]
+
+
+@pytest.mark.parametrize(
+    ("setting", "clients"),
+    [
+        ("", ["203.0.113.5", "2a06:98c0:3600::103", "203.0.113.7", "172.68.1.1", "10.0.0.1"]),
+        (
+            'trusted_proxies = ["10.0.0.1"]',
+            ["203.0.113.5", "2a06:98c0:3600::103", "203.0.113.7", "172.68.1.1", "203.0.113.8"],
+        ),
+        ("trust_cloudflare = false", ["172.68.1.1", "172.68.1.1", "2400:cb00::5", "172.68.1.1", "10.0.0.1"]),
+    ],
+)
+def test_cloudflare_is_believed_for_one_hop(store, write, setting, clients):
+    (store.path / "zebra.toml").write_text(f"[web]\n{setting}\n")
+    hops = [
+        ("172.68.1.1", "198.51.100.6, 203.0.113.5"),
+        ("172.68.1.1", "198.51.100.6, 2a06:98c0:3600::103"),  # a Worker, which wrote the hop before its own
+        ("2400:cb00::5", "203.0.113.7"),
+        ("172.68.1.1", "-"),
+        ("10.0.0.1", "198.51.100.6, 203.0.113.8, 172.68.1.1"),
+    ]
+    store.load(write([f'{web_line(ip=peer)} "{header}"' for peer, header in hops]))
+    assert rows(store, "ip", "web") == [(client,) for client in clients]
+
+
+_CF_JSON = '{"time":"2025-03-12T09:15:00Z","ip":"172.68.1.1","uri":"/","status":200,"%s":"203.0.113.5"}'
+
+
+@pytest.mark.parametrize(
+    ("line", "log_format"),
+    [
+        (web_line(ip="172.68.1.1") + " cf_connecting_ip=203.0.113.5", None),
+        ("172.68.1.1 1741770900 203.0.113.5", "$remote_addr $msec $http_cf_connecting_ip"),
+        (_CF_JSON % "http_cf_connecting_ip", None),
+        (_CF_JSON % "cf_connecting_ip", None),
+    ],
+)
+def test_cf_connecting_ip_names_the_client(store, write, line, log_format):
+    summary = store.load(write([line]), log_format=log_format)
+    assert (rows(store, "ip", "web"), summary.notes) == ([("203.0.113.5",)], [])

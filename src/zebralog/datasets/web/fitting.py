@@ -115,7 +115,7 @@ def _untold(shape: Shape, lines: tuple[str, ...]) -> tuple[str, ...]:
     doubts = {
         "duration_ms": not are_seconds(bare),
         "forwarded_for": are_own_machines(found["forwarded_for"].to_list(), read["remote_addr"])
-        and not further.str.contains("(?i)xff|forwarded").any(),
+        and not further.str.contains("(?i)xff|forwarded|connecting").any(),
     }
     return tuple(column for column, is_in_doubt in doubts.items() if is_in_doubt)
 

@@ -22,6 +22,7 @@ from zebralog.datasets.web.records import DeclaredShape
 from zebralog.datasets.web.refusals import near_miss
 from zebralog.datasets.web.rows import RowSettings
 from zebralog.datasets.web.settings import WebSettings
+from zebralog.enrich.addresses import CLOUDFLARE
 from zebralog.formats import variables
 from zebralog.formats.grok import grok
 from zebralog.formats.json_lines import JsonLines
@@ -160,9 +161,9 @@ def pasted_format(pasted: str, settings: Settings, encoding: str) -> Format:
 
 
 def _rules(settings: Settings, encoding: str) -> RowSettings:
-    return RowSettings(
-        encoding, settings.timezone, tuple(settings.section(WebSettings).trusted_proxies), settings.geo.files
-    )
+    web = settings.section(WebSettings)
+    cdn = CLOUDFLARE if web.trust_cloudflare else ()
+    return RowSettings(encoding, settings.timezone, tuple(web.trusted_proxies), cdn, settings.geo.files)
 
 
 @cache

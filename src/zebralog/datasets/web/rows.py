@@ -9,7 +9,7 @@ import polars as pl
 
 from zebralog.core.frames import first_reason, mended
 from zebralog.datasets import built_in
-from zebralog.enrich.addresses import behind_proxies, clean_addresses
+from zebralog.enrich.addresses import are_within, behind_proxies, clean_addresses
 from zebralog.enrich.agents import agents
 from zebralog.enrich.geo import places, versions
 from zebralog.enrich.urls import paths, referrers
@@ -29,12 +29,13 @@ _TUNNEL = r"^([^/?@]+):[0-9]+$"  # what CONNECT asks for
 _ADDRESS = r"(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]+)"
 _ADDRESSES = rf"(?:unknown, *)*{_ADDRESS}(?:, *(?:{_ADDRESS}|unknown))*"
 # Of the fields after a combined line, only these can be told. An upstream's address has a port.
-_TRAILING_FORWARDED = rf'(?:^ |(?i:xff|forwarded[_-]for)[=:]"?| ")({_ADDRESSES})(?:[ "]|$)'
+_TRAILING_FORWARDED = rf'(?:^ |(?i:xff|forwarded[_-]for|connecting[_-]ip)[=:]"?| ")({_ADDRESSES})(?:[ "]|$)'
 # A proxy appends its peer to whatever the client sent, which need not be addresses.
 _TRAILING_APPENDED = rf'^ "([^"]*, *{_ADDRESS})"'
 # A whole number without a unit may as well be Apache's microseconds.
 _TRAILING_NAMED_TIME = r'\b(?:rt|request_time|req_time)[=:]"?([0-9]*\.[0-9]+s?|[0-9]+s)(?:[^0-9.a-z]|$)'
 _TRAILING_TIME = r'^"?[0-9]{1,6}\.[0-9]{3}"?,?$'
+_CONNECTING_IP = ("http_cf_connecting_ip", f"{names.EXTRA}http_cf_connecting_ip", f"{names.EXTRA}cf_connecting_ip")
 _UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "[uµμ]s": 1e-6, "ns": 1e-9}
 _GO_DURATION = "^" + "".join(f"(?:([0-9.]+){unit})?" for unit in _UNIT_SECONDS) + "$"
 _VIEW_COLUMNS = [
@@ -62,6 +63,7 @@ class RowSettings:
     encoding: str
     timezone: str
     trusted_proxies: tuple[str, ...]
+    cdn: tuple[str, ...]
     geo_databases: tuple[Path, ...]
 
 
@@ -74,7 +76,7 @@ class RowMaker:
         shape, rules = self._shape, self._rules
         further = partial(trailing_fields, untold=shape.untold)
         trailing = per_distinct(self._first("trailing"), further, "trailing") if self._has("trailing") else None
-        forwarded = self._first(*names.FORWARDED_FOR) if trailing is None else trailing["forwarded_for"]
+        forwarded = self._first(*self._forwarding()) if trailing is None else trailing["forwarded_for"]
         if self._has(names.MAYBE_FORWARDED):
             forwarded = converted(self._first(names.MAYBE_FORWARDED), _if_addresses, "addresses")
         forwarded = self._text(forwarded)
@@ -108,6 +110,10 @@ class RowMaker:
 
     def _has(self, *variables: str) -> list[str]:
         return [name for name in variables if name in self._variables.columns]
+
+    def _forwarding(self) -> list[str]:
+        """Beside a peer, CF-Connecting-IP is as good as the last hop of X-Forwarded-For."""
+        return [*names.FORWARDED_FOR, *(_CONNECTING_IP if self._has("remote_addr") else ())]
 
     def _first(self, *variables: str) -> pl.Series:
         present = self._has(*variables)
@@ -145,9 +151,12 @@ class RowMaker:
             forwarded = spaced(logged, self._shape.escapes).zip_with(is_list, forwarded)
             hop = -1 if rules.trusted_proxies else 0
             logged = mended(logged, is_list, lambda lists: lists.str.split(",").list.get(hop))
-        if rules.trusted_proxies and forwarded.count():
+        in_cdn = partial(are_within, networks=rules.cdn)
+        if forwarded.count() and (
+            rules.trusted_proxies or (is_list is None and picked(logged, in_cdn, ("within", rules.cdn)) is not None)
+        ):
             peers = per_distinct(logged, lambda values: clean_addresses(values).to_frame(), "cleaned").to_series()
-            logged = behind_proxies(peers, forwarded.cast(pl.String), rules.trusted_proxies)
+            logged = behind_proxies(peers, forwarded.cast(pl.String), rules.trusted_proxies, rules.cdn)
 
         def locate(values: pl.Series) -> pl.DataFrame:
             addresses = clean_addresses(values)

@@ -52,7 +52,10 @@ class WebSettings(Section):
         default=[], description="Routes such as `/users/:name` and `/docs/*`. The first that fits a path is its route."
     )
     trusted_proxies: list[Network] = Field(
-        default=[], description="X-Forwarded-For is believed only from these addresses and networks."
+        default=[], description="X-Forwarded-For is believed from these addresses and networks."
+    )
+    trust_cloudflare: bool = Field(
+        default=True, description="A request from Cloudflare's addresses belongs to the client that Cloudflare names."
     )
     formats: dict[str, str] = Field(
         default={}, description="nginx `log_format` and Apache `LogFormat` strings, by name."

@@ -8,16 +8,10 @@ from functools import lru_cache
 from zebralog.core.reserved_networks import UNROUTED
 from zebralog.core.settings import Settings
 from zebralog.datasets.web.settings import WebSettings
+from zebralog.enrich.addresses import CLOUDFLARE
 from zebralog.enrich.crawler_marks import category_patterns
 from zebralog.enrich.crawler_ranges import RANGE_LISTS, SURE_DAYS, remembered
 
-# Many sites stand behind it and log only its addresses.
-_CLOUDFLARE = (
-    "103.21.244.0/22", "103.22.200.0/22", "103.31.4.0/22", "104.16.0.0/13", "104.24.0.0/14", "108.162.192.0/18",
-    "131.0.72.0/22", "141.101.64.0/18", "162.158.0.0/15", "172.64.0.0/13", "173.245.48.0/20", "188.114.96.0/20",
-    "190.93.240.0/20", "197.234.240.0/22", "198.41.128.0/17", "2400:cb00::/32", "2405:8100::/32", "2405:b500::/32",
-    "2606:4700::/32", "2803:f800::/32", "2a06:98c0::/29", "2c0f:f248::/32",
-)  # fmt: skip
 _FIRST_DAY = date(1970, 1, 1)
 
 
@@ -28,7 +22,7 @@ def variables(settings: Settings, crawler_ranges: str) -> dict[str, object]:
     return {
         "web.categories": "".join(f"\n{category}" for category in patterns),
         "web.up_to_category": rf"(?im)\A(?:{'|'.join(skips)})",
-        "web.go_betweens": f"^{_pattern([*UNROUTED, *_CLOUDFLARE, *proxies])}",
+        "web.go_betweens": f"^{_pattern([*UNROUTED, *CLOUDFLARE, *proxies])}",
         **_published(crawler_ranges),
     }
 
