@@ -7,6 +7,7 @@ import pytest
 import tomli_w
 
 from zebralog import Store, ZebraError
+from zebralog.analysis.incidents.watched import watched_dimensions
 from zebralog.core.settings import Settings
 from zebralog.datasets import built_in, built_in_names, declared_formats
 from zebralog.datasets.generic.formats import check
@@ -119,3 +120,11 @@ def test_only_some_records_and_keys_may_be_wanted(tmp_path):
     assert store.sql("SELECT * EXCLUDE (time, source, source_file, source_id, line_number) FROM jobs").to_dicts() == [
         {"message": "b", "body": '{"c": 1}'}
     ]
+
+
+def test_camel_case_keys_have_their_words_apart_and_versions_are_not_watched(store, write):
+    line = '{"ts":"2025-03-12T09:15:%02dZ","userId":%s,"kWh":1.5,"appVersion":"1.4.0","level":"info"}'
+    store.load(write([line % each for each in enumerate([7, 8, '"anon"'])]), dataset="app")
+    assert store.sql("SELECT user_id, kwh FROM app ORDER BY time").rows() == [("7", 1.5), ("8", 1.5), ("anon", 1.5)]
+    dataset = store.datasets.named("app")
+    assert ("app_version" in dataset.reports, watched_dimensions(dataset)) == (True, ["user_id", "level"])

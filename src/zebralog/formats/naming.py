@@ -15,6 +15,11 @@ def plain_name(key: str) -> str:
     return re.sub(r"[\W_]+", "_", key).strip("_")
 
 
+def words_apart(key: str) -> str:
+    """`userId` has two words, and `kWh` one."""
+    return re.sub(r"(?<=[a-z][a-z0-9])(?=[A-Z])", " ", key)
+
+
 def column_name(key: str, taken: Container[str]) -> str:
     name = plain_name(key)[:_LONGEST].rstrip("_") or "unnamed"
     while name in taken or name[0].isdigit():

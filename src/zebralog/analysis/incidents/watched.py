@@ -1,5 +1,6 @@
 """What a declaration asks to be watched, and the sums that it takes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from zebralog.core.declaration import Dataset
 from zebralog.datasets import built_in_names
 
 _SIGNS: dict[str | None, tuple[Sign, ...]] = {"lower": (1,), "higher": (-1,), None: (1, -1)}
+# Their values fall silent with each release.
+_SHORT_LIVED = re.compile(r"(?:^|_)(?:version|ver|release|build|commit|revision|sha|pod|container)(?:_name|_id)?$|版本")
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,8 @@ def watched_dimensions(dataset: Dataset) -> Sequence[str]:
     """If a store's own dataset marks none, they are those that its reports list."""
     names = [name for name, dimension in dataset.dimensions.items() if dimension.watch]
     listed = (report.by[0] for report in dataset.reports.values() if len(report.by) == 1)
-    return names or [*dict.fromkeys(listed if _is_own(dataset) else ())]
+    lasting = (name for name in listed if not _SHORT_LIVED.search(name))
+    return names or [*dict.fromkeys(lasting if _is_own(dataset) else ())]
 
 
 def _is_own(dataset: Dataset) -> bool:

@@ -13,7 +13,7 @@ from zebralog.core.frames import mended
 from zebralog.core.model import ORIGIN_COLUMNS, REJECT_COLUMNS
 from zebralog.core.settings import Settings
 from zebralog.enrich.masking import Masker
-from zebralog.formats.naming import column_name, plain_name
+from zebralog.formats.naming import column_name, plain_name, words_apart
 from zebralog.formats.numbers import decimal_marks, plain_numbers
 from zebralog.formats.records import KeyedRecords, nulls
 from zebralog.formats.times import read_times
@@ -76,6 +76,11 @@ class ColumnMap:
         times = read_time_texts(texts, self.timezone, None)
         return times.fill_null(self.times(texts)) if self.time_format else times
 
+    def name_of(self, key: str) -> str:
+        """`userId` is `user_id`, unless `userid` is declared."""
+        joined = column_name(key, self.taken)
+        return joined if any(name == joined for name, _ in self.types) else column_name(words_apart(key), self.taken)
+
     def texts(self, records: KeyedRecords) -> dict[str, pl.Series]:
         """By column, but for the time. Keys of one name share a column, unless a record has both."""
         found: dict[str, pl.Series] = {}
@@ -86,7 +91,7 @@ class ColumnMap:
         declared = dict(self.types)
         for key in (key for key in records.values if key not in used):
             texts = self._given(records.values[key])
-            name = first = column_name(key, self.taken)
+            name = first = self.name_of(key)
             number = 1
             while name in found and (found[name].is_not_null() & texts.is_not_null()).any():
                 name = f"{first}_{(number := number + 1)}"

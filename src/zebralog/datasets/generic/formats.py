@@ -13,7 +13,7 @@ from zebralog.core.model import Format, Parser
 from zebralog.core.settings import Settings
 from zebralog.datasets.generic.columns import ColumnMap, read_time_texts
 from zebralog.datasets.generic.parser import DeclaredParser
-from zebralog.formats.naming import column_name, plain_name
+from zebralog.formats.naming import plain_name
 from zebralog.formats.records import KeyedRecords, Reader, TooManyKeysError, lines_of
 from zebralog.formats.records.delimited import Delimited
 from zebralog.formats.records.json_objects import JsonObjects
@@ -81,7 +81,7 @@ class DeclaredFormat(Format):
         if parser.needs_order and (fits or not len(records.index)):  # a sample breaks up its records
             fits = lines if fits or len(records.skipped["header"]) == lines else 0
         known = {*dict(columns.types), *(plain_name(key) for key in [*columns.time, *dict(columns.keys).values()])}
-        new = sum(not known & {plain_name(key), column_name(key, columns.taken)} for key in records.values)
+        new = sum(not known & {plain_name(key), columns.name_of(key)} for key in records.values)
         return fits * _LOOSE_FIT if new * 2 > len(records.values) else fits
 
     def _with_decimals(self, parser: DeclaredParser, records: KeyedRecords) -> DeclaredParser:
