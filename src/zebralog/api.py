@@ -229,6 +229,7 @@ class Store:
         from zebralog.outputs.export.run import Destination, Exported
         from zebralog.query.builder import read_names
 
+        self._refuse_mistyped()
         given, settings = {name for name, value in choices.items() if value}, self.settings(choices.get("timezone"))
         if report and (layout or columns):
             raise UsageError("--layout and --columns are for rows", "for a report, use --by and --measure")
@@ -319,6 +320,7 @@ class Store:
         `measures` replace the watched ones. `on_note` is told of whatever could not be judged.
         """
         from zebralog.analysis.incidents.finding import find_incidents
+        from zebralog.dashboard.messages import reworded
         from zebralog.query.builder import read_names
         from zebralog.query.choices import selection_of
 
@@ -327,7 +329,7 @@ class Store:
         session = self._cached_session(settings, self.datasets)
         found = find_incidents(session, span, read_names(measures), dataset or "")
         for note in found.notes:
-            on_note(note)
+            on_note(note if language == "en" else reworded(note, language))
         return [incident.record(language) for incident in found.incidents]
 
     def digest(
@@ -368,34 +370,39 @@ class Store:
             Outbox(self.folder).deliver()
         return outcome
 
-    def alerts(self) -> list[dict[str, Any]]:
+    def alerts(self, *, timezone: str | None = None) -> list[dict[str, Any]]:
         """Each alert's state, as its last check left it."""
         from zebralog.alerts.status import rule_records
 
-        return rule_records(self.folder, self.settings())
+        return rule_records(self.folder, self.settings(timezone))
 
-    def alert_history(self, *, since: Moment | None = None) -> list[dict[str, Any]]:
+    def alert_history(self, *, since: Moment | None = None, timezone: str | None = None) -> list[dict[str, Any]]:
         """Each time that an alert fired, oldest first."""
         from zebralog.alerts.status import history_records
         from zebralog.query.times import moment
 
-        settings = self.settings()
+        settings = self.settings(timezone)
         return history_records(self.folder, settings, moment(since, settings.timezone) if since else None)
 
-    def undelivered(self) -> list[dict[str, Any]]:
+    def undelivered(self, *, timezone: str | None = None) -> list[dict[str, Any]]:
         """Each message that is waiting, once for every receiver that lacks it."""
         from zebralog.alerts.status import undelivered_records
 
-        return undelivered_records(self.folder, self.settings())
+        return undelivered_records(self.folder, self.settings(timezone))
 
     def test_alerts(
-        self, *names: str, since: Moment | None = None, until: Moment | None = None, send: bool = True
+        self,
+        *names: str,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        send: bool = True,
+        timezone: str | None = None,
     ) -> AlertTrial:
         """Send a sample, and find when these alerts, or all, would have fired. Their state is left alone."""
         from zebralog.alerts.trial import try_rules
         from zebralog.query.choices import selection_of
 
-        settings = self.settings()
+        settings = self.settings(timezone)
         session = self._cached_session(settings, self.datasets)
         return try_rules(session, names, selection_of({"since": since, "until": until}, settings.timezone), send)
 
@@ -433,6 +440,7 @@ class Store:
         from zebralog.outputs.export.target import check_target, open_target
         from zebralog.query.times import moment
 
+        self._refuse_mistyped()
         settings = self.settings(timezone)
         check_target(os.fspath(to), self.folder)
         listed = block_list(self.folder, settings, format, moment(at, settings.timezone), networks)
@@ -492,10 +500,10 @@ class Store:
 
         return update(self.folder, os.fspath(mirror) if mirror else None, again, datetime.now(UTC).date(), on_fetched)
 
-    def status(self) -> Status:
+    def status(self, *, timezone: str | None = None) -> Status:
         from zebralog.query.status import read_status
 
-        return read_status(self.folder, self._session())
+        return read_status(self.folder, self._session(timezone))
 
     def check(self, *, observer: Observer | None = None) -> Checked:
         """Verify the tables against the ledger."""
@@ -566,6 +574,11 @@ class Store:
         from zebralog.maintenance.lookups import remove_lookup
 
         remove_lookup(self.folder, name)
+
+    def _refuse_mistyped(self) -> None:
+        """Else a wrong path would replace a good export with an empty one."""
+        if not self.path.is_dir():
+            self.folder.require()
 
     def _session(self, timezone: str | None = None) -> Session:
         from zebralog.query.session import Session

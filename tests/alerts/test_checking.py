@@ -277,3 +277,13 @@ def test_metrics(site):
         'zebra_measure{dataset="web",measure="requests"} 6.0',
         'zebra_measure{dataset="web",measure="error_rate"} 1.0',
     } <= {*lines}
+
+
+def test_the_cause_covers_every_window_that_failed(site, zebra):
+    site.rule()
+    site.log(range(-60, 1), times=20, lines=[{"url": "/a"}, {"url": "/pay"}])
+    site.check(0)
+    site.log(range(1, 13), times=20, lines=[{"url": "/a"}, {"url": "/pay", "status": 502}])
+    assert site.check(12) == ["Firing"]
+    assert "from 0 to 240" in site.messages()[0].text
+    assert "+09:00" in zebra("alerts", "list", "--timezone", "Asia/Tokyo", "-o", "csv").out

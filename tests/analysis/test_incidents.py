@@ -215,3 +215,9 @@ def test_one_that_is_declared_so_keeps_no_other_from_being_watched(faulty, tmp_p
     declaration = DECLARATION.replace('till)" }', 'till)", watch = true }')
     with pytest.warns(UserWarning, match="tills cannot be split"):
         assert len(since_day(filled(tmp_path / "store", faulty, declaration=declaration), 9)) == 1
+
+
+def test_notes_are_in_the_language_too(zebra, store, quiet):
+    filled(store.path, quiet.filter(at(1) > TIME))
+    run = zebra("incidents", "--language", "zh")
+    assert (run.out.isascii(), run.err.isascii()) == (False, False)

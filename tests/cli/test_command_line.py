@@ -71,3 +71,10 @@ def test_the_summary_calls_a_table_a_table(zebra, tmp_path):
     said = zebra("load", f"sqlite:///{tmp_path}/logs.db", "--table", "log", "--cursor", "id").err
     assert "1 loaded + 0 rejected + 0 skipped (1 table, " in said
     assert "file" not in said.replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize("command", [["export", "web"], ["bots", "export", "--as", "csv"]])
+def test_a_mistyped_store_empties_no_export(zebra, tmp_path, command):
+    (target := tmp_path / "kept.csv").write_text("earlier")
+    run = zebra(*command, "--to", target, "--store", tmp_path / "mistyped")
+    assert (run.code, "there is no store here" in run.err, target.read_text()) == (1, True, "earlier")

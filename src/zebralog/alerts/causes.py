@@ -24,7 +24,8 @@ def cause_of(session: Session, rule: AlertRule, episode: AlertEpisode) -> dict[s
     rows = Population(session, dataset, episode.view, rule.filters)
     if len(episode.members) == 1:
         rows = rows.narrowed(json.loads(next(iter(episode.members))))
-    span = Selection(moment_at(episode.last - rule.over), moment_at(episode.last), rows.filters)
+    # All its windows, since in the last alone a fault seems to start later than the alert did.
+    span = Selection(moment_at(episode.since - rule.over), moment_at(episode.last), rows.filters)
     with suppress(ZebraError):  # it has nothing earlier to go by, or the measure is not made of its slices' parts
         found = why(session, dataset, test.column, span)
         has_risen = (found.value or 0) > (found.expected or 0)

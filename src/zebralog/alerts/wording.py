@@ -41,7 +41,7 @@ _WORDS = {
         "自 {time} 起没有新记录，因此无法确定是否已经恢复。",
     ),
     "sample": (
-        "This is a test, and nothing is wrong. The rule would tell of {what}.",
+        "This is a test, and nothing is wrong. You will get a message here for: {what}.",
         "这是一条测试消息，并无异常。此规则的告警内容为：{what}。",
     ),
     "link": ("Dashboard: ", "仪表盘："),

@@ -5,7 +5,16 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from zebralog.cli.options import Output, OutputOption, SinceOption, StoreOption, UntilOption, open_existing, open_store
+from zebralog.cli.options import (
+    Output,
+    OutputOption,
+    ShownZoneOption,
+    SinceOption,
+    StoreOption,
+    UntilOption,
+    open_existing,
+    open_to_read,
+)
 from zebralog.cli.text import printable, say, say_error
 
 _RULES = ("name", "state", "dataset", "when", "since", "checked", "newest_row", "undelivered")
@@ -38,12 +47,14 @@ def check(store: StoreOption = None) -> None:
 @app.command("list")
 def list_(
     since: Annotated[str, Option(metavar="TIME", help="Show the history from this time.")] = "7d",
+    timezone: ShownZoneOption = None,
     output: OutputOption = Output.TABLE,
     store: StoreOption = None,
 ) -> None:
     """Show each alert's state, when it has fired, and the messages that are undelivered."""
-    opened = open_store(store)
-    rules, history, waiting = opened.alerts(), opened.alert_history(since=since), opened.undelivered()
+    opened = open_to_read(store)
+    rules, waiting = opened.alerts(timezone=timezone), opened.undelivered(timezone=timezone)
+    history = opened.alert_history(since=since, timezone=timezone)
     if output is Output.JSON:
         for rule in rules:
             rule["history"] = [each for each in history if each["name"] == rule["name"]]
@@ -71,12 +82,13 @@ def try_out(
     since: SinceOption = None,
     until: UntilOption = None,
     send: Annotated[bool, Option("--send/--no-send", help="Whether each receiver gets a sample.")] = True,
+    timezone: ShownZoneOption = None,
     output: OutputOption = Output.TABLE,
     store: StoreOption = None,
 ) -> None:
     """Send a sample message, and show when the alerts would have fired in the last week of stored rows."""
-    opened = open_store(store)
-    trial = opened.test_alerts(*names or (), since=since, until=until, send=send)
+    opened = open_to_read(store)
+    trial = opened.test_alerts(*names or (), since=since, until=until, send=send, timezone=timezone)
     if trial.episodes or output is not Output.TABLE:
         _print_episodes(trial.episodes, output)
     for line in [*trial.notes, *(f"Sent a sample to {receiver}." for receiver in trial.sent)]:
@@ -97,7 +109,7 @@ def _print_episodes(episodes: list[dict[str, Any]], output: Output) -> None:
 
 def _abridged(values: list[dict[str, Any]]) -> str:
     def said(value: dict[str, Any]) -> str:
-        numbers = {name: f"{n:,.{0 if n == int(n) else 3}f}" for name, n in value["measures"].items() if n is not None}
+        numbers = {name: f"{n:,.3f}".rstrip("0").rstrip(".") for name, n in value["measures"].items() if n is not None}
         return " ".join(f"{name}={text}" for name, text in [*value["where"].items(), *numbers.items()])
 
     rest = len(values) - _NAMED

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from typer import Option
 
+from zebralog.cli.jobs import jobs_beside
 from zebralog.cli.options import PortOption, open_store
 from zebralog.cli.process import until_stopped_with_threads
 from zebralog.cli.report import report
@@ -41,8 +42,8 @@ def demo(
     say(f"A scan for scrapers listed {len(store.scan_bots()):,} addresses: zebra bots list --store {path}")
     say(f"The last week has {len(FAULTS)} faults. To find them: zebra incidents --store {path}")
     if serve:
-        with until_stopped_with_threads() as stopped:
-            show(stopped, path, [], "127.0.0.1", port, None, made_up=True)
+        with until_stopped_with_threads() as stopped, jobs_beside(store) as start:
+            show(stopped, path, [], "127.0.0.1", port, None, made_up=True, on_ready=start)
         return
     for dataset, name in REPORTS:
         say(f"\n$ zebra report {dataset} {name} --store {path}")

@@ -37,6 +37,7 @@ def incidents(
 ) -> None:
     """Find what went wrong, when and where, such as: zebra incidents xdr --since 7d"""
     from zebralog.cli.output import print_rows
+    from zebralog.dashboard.language import Language
 
     notes = list[str]()
     records = open_existing(store).incidents(
@@ -56,6 +57,6 @@ def incidents(
             f"{each['dataset']}: {printable(each['sentence'])}\n  {printable(each['command'])}{place}"
             for each in records
         )
-        print("\n\n".join(told) or "No incidents were found.", flush=True)
+        print("\n\n".join(told) or Language(language)("No incidents were found."), flush=True)
     for note in notes:
         say(printable(note))

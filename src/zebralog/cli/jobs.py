@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def jobs_beside(
-    store: Store, publish: str | None, publish_every: str, publish_prefix: str
+    store: Store, publish: str | None = None, publish_every: str = "", publish_prefix: str = ""
 ) -> AbstractContextManager[Callable[[], None]]:
     """Yields what starts the jobs. Each reads the settings as it runs, so that a change needs no restart."""
     from zebralog.alerts.digest.sending import DueDigests

@@ -32,7 +32,7 @@ def search(
     since: SinceOption = None,
     until: UntilOption = None,
     where: WhereOption = None,
-    follow: Annotated[bool, Option("--follow", help="Go on with the rows that loads add, until Ctrl-C.")] = False,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on with the rows that loads add, until Ctrl-C.")] = False,
     limit: Annotated[
         int | None, Option(min=0, metavar="N", help="Stop after so many rows; 0 for all. Default: 1,000 in a table.")
     ] = None,

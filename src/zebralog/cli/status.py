@@ -13,6 +13,7 @@ from zebralog.cli.options import (
     ClusterOption,
     Output,
     OutputOption,
+    ShownZoneOption,
     StoreOption,
     open_existing,
     open_store,
@@ -32,6 +33,7 @@ def status(
         bool, Option("--check", help="Read every file, and verify the tables against the ledger.")
     ] = False,
     cluster: ClusterOption = None,
+    timezone: ShownZoneOption = None,
     output: OutputOption = Output.TABLE,
     store: StoreOption = None,
 ) -> None:
@@ -41,7 +43,7 @@ def status(
             raise UsageError("--check and --sources are about the store", "leave them out, or --cluster")
         from zebralog.cli.cluster import print_health
 
-        print_health(cluster, open_store(store).settings().timezone, output)
+        print_health(cluster, open_store(store).settings(timezone).timezone, output)
         return
     if check:
         _check(open_existing(store))
@@ -52,7 +54,7 @@ def status(
     from zebralog.query.status import Holding
 
     opened = open_to_read(store)
-    found = opened.status()
+    found = opened.status(timezone=timezone)
     for fault in found.faults:
         say_error(fault)
     counts = dict.fromkeys(["rows", "rejected", "sources", "lines", "loaded"], "count")

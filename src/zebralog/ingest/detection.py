@@ -119,7 +119,7 @@ def _advice(chunk: Chunk, options: Options, name: str) -> tuple[str, str]:
     for format in options.formats:
         if miss := format.near_miss(sample):
             line = _masked(miss.line, guarded(miss.parser, format.dataset, options), format.dataset)
-            cause = f"{cause}; {miss.cause}\n  line: {line}"
+            cause = f"{cause}; {miss.cause}" + (f"\n  line: {line}" if line.strip("* ") else "")
             remedy = f"{miss.remedy}\n  or: {remedy}" if miss.remedy else remedy
             break
     if fault := next(iter(options.known.faults.values()), None):

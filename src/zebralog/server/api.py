@@ -11,6 +11,7 @@ from zebralog.analysis.incidents.finding import find_incidents
 from zebralog.analysis.sentences import Wording
 from zebralog.analysis.why import why
 from zebralog.core.errors import UsageError
+from zebralog.dashboard.messages import reworded
 from zebralog.dashboard.page import Page
 from zebralog.dashboard.view import View, parameter
 from zebralog.io.row_text import plain
@@ -178,7 +179,8 @@ def incidents(request: Requested, dataset: str, choice: Annotated[IncidentChoice
     session = request.snapshot.session()
     span = selection_of({"since": choice.since, "until": choice.until}, session.settings.timezone)
     found = find_incidents(session, span, read_names(choice.measure), dataset and request.dataset(dataset).name)
-    return IncidentList(incidents=plain([each.record(choice.language) for each in found.incidents]), notes=found.notes)
+    notes = found.notes if choice.language == "en" else [reworded(note, choice.language) for note in found.notes]
+    return IncidentList(incidents=plain([each.record(choice.language) for each in found.incidents]), notes=notes)
 
 
 @router.get("/{dataset}/rows", dependencies=INTERRUPTIBLE)
