@@ -424,13 +424,22 @@ class Store:
         start, end = (moment(time, chosen.timezone) if time else None for time in (since, until))
         return by_address(scan(self.folder, chosen, Selection(start, end)), chosen)
 
-    def bots(self, *, at: Moment | None = None, timezone: str | None = None) -> list[Listed]:
-        """Every address that scans have listed, or those that are in force `at` a time, such as "now"."""
+    def bots(
+        self,
+        *,
+        at: Moment | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        timezone: str | None = None,
+    ) -> list[Listed]:
+        """Every address that scans have listed; those that are in force `at` a time, such as "now"; or those that
+        were scraping in a span."""
         from zebralog.bots.listing import read_list
         from zebralog.query.times import moment
 
         settings = self.settings(timezone)
-        return read_list(self.folder, settings, moment(at, settings.timezone) if at else None)
+        then, start, end = (moment(time, settings.timezone) if time else None for time in (at, since, until))
+        return read_list(self.folder, settings, then, since=start, until=end)
 
     def export_bots(
         self, format: str, *, to: AnyPath = "-", at: Moment = "now", networks: bool = False, timezone: str | None = None

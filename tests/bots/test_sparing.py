@@ -97,3 +97,18 @@ def test_the_dashboard_marks_what_block_lists_leave_out(store, write):
             (row,) = (row for row in rows if f">{ip}<" in row)
             for page in (row, client.get(f"/bots/{ip}").text):
                 assert re.findall("never blocked: ([a-z ]+)", page) == marks
+
+
+def test_the_real_baiduspider_is_spared(store, write):
+    agent, addresses = "Mozilla/5.0 (compatible; Baiduspider/2.0)", ("220.181.108.77", SCRAPER)
+    store.load(write([logged(ip, n / 2, f"/item/{n}", agent=agent) for ip in addresses for n in range(200)]))
+    assert [each.ip for each in store.scan_bots()] == [SCRAPER]
+
+
+def test_the_list_of_a_span_has_only_its_spells(store, write, zebra):
+    spells = [(SCRAPER, 0), (PROXY, 0), (SCRAPER, 86_400)]
+    store.load(write([logged(ip, start + n / 2, f"/item/{n}") for ip, start in spells for n in range(200)]))
+    store.scan_bots()
+    assert [(each.ip, each.first_seen.day) for each in store.bots(since="2025-03-13")] == [(SCRAPER, 13)]
+    assert [each.last_seen.day for each in store.bots(until="2025-03-13")] == [12, 12]
+    assert "No address is listed for that time" in zebra("bots", "list", "--since", "2025-03-14").err

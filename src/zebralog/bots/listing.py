@@ -80,9 +80,19 @@ class Listed:
         return [getattr(self, name) for name in columns]
 
 
-def read_list(folder: Folder, settings: Settings, at: datetime | None = None, ip: str | None = None) -> list[Listed]:
-    at_ms = (at - _EPOCH) // timedelta(milliseconds=1) if at else None
-    return by_address(Scrapers(folder, settings).findings(ip, at_ms), settings)
+def read_list(
+    folder: Folder,
+    settings: Settings,
+    at: datetime | None = None,
+    ip: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> list[Listed]:
+    """Of a span, only the spells of scraping that overlap it count."""
+    at_ms, since_ms, until_ms = (time and (time - _EPOCH) // timedelta(milliseconds=1) for time in (at, since, until))
+    findings = Scrapers(folder, settings).findings(ip, at_ms)
+    findings = [each for each in findings if since_ms is None or each.last_ms >= since_ms]
+    return by_address((each for each in findings if until_ms is None or each.first_ms < until_ms), settings)
 
 
 def by_address(findings: Iterable[Finding], settings: Settings) -> list[Listed]:

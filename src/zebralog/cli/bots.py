@@ -61,6 +61,8 @@ def list_(
     at: Annotated[
         str | None, Option(metavar="TIME", help="Only those in force at this time, such as now. Default: all.")
     ] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     timezone: ShownZoneOption = None,
     output: OutputOption = Output.TABLE,
     store: StoreOption = None,
@@ -72,9 +74,11 @@ def list_(
 
     columns = [*COLUMNS[:-1], "expires", COLUMNS[-1]]
     opened = open_to_read(store)
-    listed = opened.bots(at=at, timezone=timezone)
+    listed = opened.bots(at=at, since=since, until=until, timezone=timezone)
     if listed or output is not Output.TABLE:
         print_rows(columns, (each.row(columns) for each in listed), output)
+    elif (at or since or until) and opened.bots():
+        say("No address is listed for that time.")
     else:
         say("No address is listed. `zebra bots scan` looks for scrapers.")
     if output is Output.TABLE and (last := opened.last_bot_scan()):

@@ -45,7 +45,9 @@ _INDICATORS = {
 _SEARCH_ENGINES = {
     "Googlebot": ["66.249.64.0/19", "2001:4860:4801::/48"],
     "bingbot": ["157.55.39.0/24", "207.46.13.0/24", "40.77.167.0/24"],
-    **{name: [] for name in ("Baiduspider", "Sogou web spider", "YandexBot", "Applebot", "DuckDuckBot")},
+    # Baidu publishes none. Addresses in these resolve to crawl.baidu.com, and back.
+    "Baiduspider": ["220.181.108.0/24", "116.179.32.0/24", "116.179.37.0/24"],
+    **{name: [] for name in ("Sogou web spider", "YandexBot", "Applebot", "DuckDuckBot")},
 }
 
 
