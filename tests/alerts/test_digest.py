@@ -9,8 +9,9 @@ from zoneinfo import ZoneInfo
 import pytest
 import tomli_w
 from lxml.html import fromstring
-from support.logs import ZEBRA
+from support.logs import ZEBRA, xdr_line
 from support.receivers import MailServer, Webhook, eventually
+from support.senders import logged
 from support.traffic import hour, load_payments, payments
 
 from zebralog.alerts.digest.schedule import DigestEntry
@@ -142,3 +143,30 @@ def test_a_follower_sends_it(store, hook, tmp_path):
             assert eventually(lambda: hook.subjects)[0].endswith("no data")
         finally:
             follower.terminate()
+
+
+def test_chat_names_the_worst_cells_and_whose_delay_it_is(store, write):
+    delays = {"tcp_synack_ms": 20, "first_request_ms": 0, "first_response_ms": 80}
+    cells = [(1, 200, 50), (2, 502, 50), (3, 200, 900)]
+    lines = [xdr_line(cell_id=cell, status=status, tcp_ack_ms=radio, **delays) for cell, status, radio in cells]
+    store.load(write(lines * 30))
+    assert store.digest(day="2025-03-12").splitlines()[-2:] == [
+        "The worst · Cell · Success rate · 2 0.0%",
+        "The worst · Cell · Response delay · 3 1.0 s (Server delay 100 ms, Radio delay 900 ms)",
+    ]
+
+
+def test_it_tells_who_was_listed_in_its_period_and_why(store, write, tmp_path):
+    spells = [("192.0.2.7", 0), ("198.51.100.8", 86_400)]
+    store.load(write([logged(ip, start + n / 2, f"/item/{n}") for ip, start in spells for n in range(200)]))
+    store.scan_bots()
+    assert " · Listed: 1 · 192.0.2.7\n" in store.digest(day="2025-03-12") + "\n"
+    store.digest(day="2025-03-12", to=(file := tmp_path / "day.html"))
+    assert (
+        "200 key pages in 5 minutes" in fromstring(file.read_text("utf-8")).get_element_by_id("scrapers").text_content()
+    )
+
+
+def test_an_incident_that_ended_in_the_night_is_not_called_ongoing(store):
+    load_payments(store, payments(0, 128, 20) + payments(116, 122, 40, failed=True))
+    assert "From 2025-03-14 20:00 to 2025-03-15 02:00, " in store.digest(day="2025-03-14")

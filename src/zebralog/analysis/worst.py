@@ -29,6 +29,7 @@ class WorstList:
     rows: Sequence[Mapping[str, Any]]  # with the dimension, its names and ROWS; and the measure, or LAST
     has_more: bool
     whole: Any = None  # the measure over all the rows
+    sides: Sequence[str] = ()  # further measures in the rows, which tell where a delay arises
 
 
 def worst_of(session: Session, dataset: Dataset, selection: Selection, language: str = "en") -> list[WorstList]:
@@ -74,9 +75,12 @@ class _Groups:
         bound += abs(bound) * (-1e-9 if is_low else 1e-9)  # sums in another order differ in their last digits
         tests = [Filter(ROWS, ">=", str(ENOUGH_ROWS)), Filter("#value", "<" if is_low else ">", repr(bound))]
         measures = {"#value": measure, ROWS: Measure(self._rows_behind(name), additive=True)}
+        sides = [side for side in self.dataset.why.sides if self.dataset.measures[side].unit == measure.unit]
+        sides = [] if name in sides else sides
+        measures |= {side: self.dataset.measures[side] for side in sides}
         rows = self.read(measures, dimension, tests, ["#value:asc" if is_low else "#value:desc", ROWS])
         rows = [row | {name: row["#value"]} for row in rows]
-        return WorstList(dimension, name, rows[: self.limit], len(rows) > self.limit, whole)
+        return WorstList(dimension, name, rows[: self.limit], len(rows) > self.limit, whole, sides)
 
     def dead(self, dimension: str) -> WorstList:
         """No rows in the span's last day, where its earlier share would have been enough. A burst never lived."""

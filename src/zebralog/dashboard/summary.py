@@ -7,11 +7,12 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from zebralog.analysis.incidents.finding import find_incidents
+from zebralog.analysis.incidents.finding import find_incidents, followed_up
 from zebralog.analysis.incidents.incident import Findings, Incident
 from zebralog.analysis.sentences import Wording
 from zebralog.analysis.why import why
 from zebralog.analysis.worst import LAST, ROWS, WorstList, worst_of
+from zebralog.bots.listing import Listed
 from zebralog.core.errors import UsageError
 from zebralog.dashboard.drawing import Drawing, Shade
 from zebralog.dashboard.language import Language
@@ -42,6 +43,7 @@ class WorstTable:
     heads: Sequence[str]
     rows: Sequence[Sequence[str]]  # a label, what is wrong with it, and how many rows that rests on
     note: str
+    dimension: str
 
 
 class DatasetSummary:
@@ -119,7 +121,9 @@ class DatasetSummary:
         def cells(row: Mapping[str, Any]) -> list[str]:
             name, code = page.label(row, found.dimension)
             if measure:
-                value = language.short(row[measure], page.measures[measure].unit)
+                value = language.short(row[measure], unit := page.measures[measure].unit)
+                sides = [f"{language.name(side)} {language.short(row[side], unit)}" for side in found.sides]
+                value += f" ({', '.join(sides)})" if sides else ""
             else:
                 value = page.moment(datetime.fromtimestamp(row[LAST] // 60 * 60, UTC))
             return [f"{name} ({code})" if code else name, value, f"{row[ROWS]:,.0f}"]
@@ -128,10 +132,10 @@ class DatasetSummary:
         if not measure:
             heads = [dimension, language("Last row"), language("Rows before")]
             note = language("Only the first rows are shown.") if found.has_more else ""
-            return WorstTable(f"{dimension} · {language('Gone silent')}", heads, rows, note)
+            return WorstTable(f"{dimension} · {language('Gone silent')}", heads, rows, note, found.dimension)
         title = f"{dimension} · {language.name(measure)}"
         note = language("Overall: {value}", value=language.short(found.whole, page.measures[measure].unit))
-        return WorstTable(title, [dimension, language.name(measure), language("Rows")], rows, note)
+        return WorstTable(title, [dimension, language.name(measure), language("Rows")], rows, note, found.dimension)
 
 
 class SpanSummary:
@@ -142,9 +146,11 @@ class SpanSummary:
         pages = (Page(snapshot, view, Language(code, [view.dataset]), compare=compare) for view in views)
         self.parts = [DatasetSummary(page) for page in pages]
         self.incidents, self.notes = list[Statement](), list[str]()
+        self.scrapers = list[Listed]()  # a digest tells of them; an exported page, which may be a customer's, does not
         if held := {part.page.dataset.name: part for part in self.parts if part.rows}:
             page = next(iter(held.values())).page
-            self._tell(find_incidents(page.session, Selection(page.span[0], page.selection.until), (), *held), held)
+            findings = find_incidents(page.session, span := Selection(page.span[0], page.selection.until), (), *held)
+            self._tell(followed_up(page.session, span, findings), held)
 
     def _tell(self, findings: Findings, parts: Mapping[str, DatasetSummary]) -> None:
         language = self.language

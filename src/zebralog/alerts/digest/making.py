@@ -1,33 +1,38 @@
 """One period's digest: as a file, as a mail and as a few lines for chat."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from zebralog.alerts.digest.schedule import DigestEntry, Period
 from zebralog.alerts.receivers import Message
+from zebralog.bots.listing import read_list
 from zebralog.dashboard.standalone import html_of
 from zebralog.dashboard.summary import DatasetSummary, SpanSummary
 from zebralog.dashboard.view import View
+from zebralog.datasets.scanning import SCANNED
 from zebralog.outputs.export.run import Destination
 from zebralog.query.comparison import compared_spans
 from zebralog.query.snapshot import Snapshot
 from zebralog.query.times import moment
 from zebralog.store.folder import Folder
 
-_MOST_INCIDENTS, _MOST_FIGURES = 3, 3  # in the short text
+_MOST_INCIDENTS, _MOST_FIGURES, _MOST_NAMED = 3, 3, 3  # in the short text
 _MOST_BYTES, _LONGEST_LINE = 1800, 240  # WeCom takes 2,048 bytes, and Discord 2,000 characters
 
 
 class Digest:
     def __init__(self, folder: Folder, entry: DigestEntry, period: Period) -> None:
         settings = folder.settings()
+        since, until = (moment(day, settings.timezone) for day in period)
         if entry.compare:  # refused even while there are no rows
-            since, until = (moment(day, settings.timezone) for day in period)
             compared_spans(since, until, entry.compare, settings.timezone)
         snapshot, self._dashboard = Snapshot(folder, settings), entry.dashboard or ""
         names = entry.datasets or [name for name in snapshot.catalog if snapshot.counts[name].rows]
         datasets = (snapshot.catalog.named(name).with_rules(snapshot.defined) for name in dict.fromkeys(names))
         views = [View(dataset, since=str(period.first), until=str(period.following)) for dataset in datasets]
         self._summary = SpanSummary(snapshot, views, entry.language, entry.compare)
+        if SCANNED.keys() & {*names}:
+            self._summary.scrapers = read_list(folder, settings, since=since, until=until)
         language, faults = self._summary.language, () if entry.datasets else snapshot.catalog.faults
         self._summary.notes += [language("{name} is left out: its declaration has a fault.", name=n) for n in faults]
         self._title = language("Weekly digest") if entry.every == "week" else language("Daily digest")
@@ -75,11 +80,14 @@ class Digest:
             limited = language("No incidents were found, but not everything could be judged.")
             yield limited if summary.notes else language("No incidents were found.")
         yield from (f"{part.title} · {part.absence}" for part in summary.parts if part.absence)
-        for part in (part for part in summary.parts if part.rows):
-            yield " · ".join([part.title, *_figures(part)])
-            for table in part.worst[:1]:
-                label, value, _ = table.rows[0]
-                yield f"{language('The worst')} · {table.title} · {label} {value}"
+        held = [part for part in summary.parts if part.rows]
+        yield from (" · ".join([part.title, *_figures(part)]) for part in held)
+        if scrapers := summary.scrapers:
+            named = ", ".join(each.ip for each in scrapers[:_MOST_NAMED]) + ", …" * (len(scrapers) > _MOST_NAMED)
+            yield f"{language.name('bots', 'pages')} · {language('Listed: {count}', count=len(scrapers))} · {named}"
+        # Every dataset's first list comes before any one's second, since the end may be cut off.
+        for lines in zip_longest(*(_worst(part, len(held) > 1) for part in held)):
+            yield from filter(None, lines)
 
 
 def destination_of(folder: Folder, to: str, period: Period) -> Destination:
@@ -92,3 +100,10 @@ def _figures(part: DatasetSummary) -> Iterator[str]:
     for each in [first, *(each for each in others if each.measure.watch)][:_MOST_FIGURES]:
         change = "" if each.change is None else f" ({each.change_in(language)})"
         yield f"{language.name(each.name)} {language.short(each.value, each.measure.unit)}{change}"
+
+
+def _worst(part: DatasetSummary, with_title: bool) -> Iterator[str]:
+    """The lists of its first dimension, such as cells."""
+    for table in (each for each in part.worst if each.dimension == part.worst[0].dimension):
+        named = "; ".join(f"{label} {value}" for label, value, _ in table.rows[:_MOST_NAMED])
+        yield " · ".join([part.language("The worst"), *[part.title] * with_title, table.title, named])

@@ -55,6 +55,19 @@ def find_incidents(session: Session, span: Selection, measures: Sequence[str] = 
     return findings
 
 
+def followed_up(session: Session, span: Selection, findings: Findings) -> Findings:
+    """Those that were ongoing at the span's end, as later rows tell them: they may be over by now."""
+    if not span.until:
+        return findings
+    ongoing = (each.explanation.dataset for each in findings.incidents if each.is_ongoing)
+    if not (names := {each.name for each in ongoing if session.extent(each, span.until)}):
+        return findings
+    later = find_incidents(session, Selection(span.since, span.until + _LONGEST), (), *sorted(names)).incidents
+    by_id = {each.id: each for each in later}
+    told = [by_id.get(each.id, each) if each.is_ongoing else each for each in findings.incidents]
+    return replace(findings, incidents=told)
+
+
 def present_of(session: Session, dataset: Dataset, until: datetime | None = None) -> History | None:
     """From the first row to where the rows end: what follows them may only be late. None if there are none."""
     until = min(filter(None, [until, datetime.now(UTC)]))
