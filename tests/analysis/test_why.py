@@ -191,7 +191,7 @@ def test_it_says_what_it_compares_with_and_leaves_out_an_earlier_outage(zebra):
     assert "at the same hours on 03-10, 03-11, 03-13. Left out, being unusual themselves: 2025-03-12 01:00" in said
     assert "1. From 2025-03-14 01:20, failure rate rose from " in said
     assert "% where server = s3 (rack = rack-s3); that is " in said
-    assert "自 2025-03-14 01:20 起，server = s3（rack = rack-s3） 的失败率从" in (
+    assert "自 2025-03-14 01:20 起，server = s3（rack = rack-s3）的失败率从" in (
         zebra("why", "shop", "failure_rate", *options("server"), "--language", "zh").out
     )
 

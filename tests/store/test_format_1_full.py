@@ -28,7 +28,9 @@ def counts(store):
 def test_it_gives_the_same_answers_and_its_inputs_add_nothing(store, zebra):
     assert store.load(KEPT / "logs").read == store.load(KEPT / "labelled", source="web2").read == 0
     assert store.load(f"sqlite:///{KEPT}/logs.db", table="access_log", cursor="id").read == 0
-    assert differences(KEPT, zebra) == {}
+    # As the changelog says, the allowed address no longer passes for a person's.
+    changed = differences(KEPT, zebra).values()
+    assert [{row["is_scraper"] for row in rows} for rows in changed] == [{None, True}] * 2
     denied = zebra("bots", "export", "--as", "nginx", "--at", "2025-03-12 17:30").out
     assert ("deny 198.51.100.9;" in denied, "198.51.100.10" in denied) == (True, False)
 

@@ -156,7 +156,8 @@ class Wording:
         say, comma = self._say, self._say("comma")
         if doubt := self._doubt(cause):
             yield say(doubt)
-        if changed := [self._change(*side[:3]) for side in cause.sides if side.has_changed]:
+        sides = sorted(cause.sides, key=lambda side: -abs(side.value - side.expected))  # the one to blame leads
+        if changed := [self._change(*side[:3]) for side in sides if side.has_changed]:
             others = [say("stayed", **self._amounts(*side[:3])) for side in cause.sides if not side.has_changed]
             yield _capitalized(
                 say("side" if others else "sides", change=comma.join(changed), others=comma.join(others))
@@ -206,7 +207,8 @@ class Wording:
         return f"{local:%F %T}" if local.second else f"{local:%F %R}"
 
     def _say(self, key: str, **values: object) -> str:
-        return _WORDS[key][LANGUAGES.index(self._language)].format(**values)
+        text = _WORDS[key][LANGUAGES.index(self._language)].format(**values)
+        return text.replace("） ", "）") if self._language == "zh" else text  # a full-width bracket has its own space
 
 
 def _cut(value: object) -> str:

@@ -126,3 +126,8 @@ class Bots(Section):
     indicators: Annotated[dict[str, Indicator], BeforeValidator(_with_default_indicators)] = Field(
         default={}, validate_default=True, description="Thresholds and weights, by name."
     )
+
+    @property
+    def welcome(self) -> list[str]:
+        """The networks of partners and search engines."""
+        return [*self.allow, *(network for ranges in self.search_engines.values() for network in ranges)]

@@ -195,9 +195,8 @@ class Settings(Section):
     @property
     def never_listed(self) -> list[str]:
         """The networks whose addresses are no scrapers, whatever they do."""
-        engines = (network for ranges in self.bots.search_engines.values() for network in ranges)
         own = (network for name in dataset_sections() for network in self.of(name).own_networks())
-        return [*self.bots.allow, *own, *engines]
+        return [*self.bots.welcome, *own]
 
     def of(self, dataset: str) -> Section:
         """A dataset needs no section unless it has settings."""

@@ -282,7 +282,7 @@ class Page:
         """A group's name, and the code that is shown beside it."""
         value = row[key]
         if value is None:
-            return self.language("(unknown)"), ""
+            return self.language.name(f"{key}=") if f"{key}=" in self.dataset.labels else self.language("(unknown)"), ""
         if value == "":
             return self.language("(empty)"), ""
         if isinstance(value, bool):

@@ -19,6 +19,7 @@ from zebralog.core.model import ORIGIN_COLUMNS, REJECT_COLUMNS, Lookup
 from zebralog.core.settings import Settings
 from zebralog.core.sqltext import SQL_TYPES, identifier, literal
 from zebralog.datasets import Catalog, built_in_lookup, own_variables
+from zebralog.datasets.capture.allowed import ALLOWED, pattern_of
 from zebralog.query.answer import query_faults
 from zebralog.query.beside import reunited
 from zebralog.query.checking import check_bound, check_guarded, failing_key
@@ -221,7 +222,9 @@ class Session:
         scrapers = scans.spans() if dataset.has_rules and files else []
         lookups = self.folder.lookups(dataset.lookups) | self._tried
         variables = own_variables(dataset, self.settings, self.folder.crawler_ranges)
-        variables |= {SCANNED: scans.has_scanned()} if dataset.has_rules else {}
+        if dataset.has_rules:
+            allowed = pattern_of([*self.settings.bots.welcome, *scans.allowed()])
+            variables |= {SCANNED: scans.has_scanned(), ALLOWED: allowed}
         return Contents(table.storage, table.url, rows, facts, lookups, json.dumps(scrapers), variables)
 
     def _define_stored(self, dataset: Dataset) -> str:

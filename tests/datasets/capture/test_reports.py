@@ -69,3 +69,14 @@ def test_other_rules_get_their_own_lists(store, write, tmp_path):
     assert layout.headline == ["requests", "crawler_share"]
     store.export("capture", to=tmp_path / "page.html")
     assert 'title="Clog"' in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_partners_and_search_engines_do_not_pass_for_people(store, write, zebra):
+    allowed = ["192.0.2.5", "198.51.100.64", "198.51.100.127", "66.249.66.1", "2001:db8:8000::1"]
+    people = ["192.0.2.50", "198.51.100.6", "198.51.100.128", "2001:db8:7fff::1"]
+    store.load(write([captured(ip, 0) for ip in allowed + people]))
+    assert "No scan for scrapers has run" in zebra("report", "capture", "clients", "--where", "is_scraper=false").err
+    for network in ("192.0.2.5", "198.51.100.64/26", "2001:db8:8000::/33"):
+        store.allow_bot(network)
+    found = store.report("capture", "clients", where="is_scraper=false")
+    assert sorted(found["ip"]) == sorted(people)
