@@ -76,3 +76,13 @@ def test_web_tells_the_error_patterns_that_rose(store, write):
     assert (cause["where"], f"{cause['start']:%R}") == ({"route": "/orders/:id"}, "09:35")
     assert "the pattern “connect() failed while connecting to upstream” rose from 0 to " in cause["sentence"]
     assert "buffered" not in cause["sentence"]
+
+
+def test_a_named_cell_is_told_without_its_serial_number(store, write, tmp_path):
+    def line(day, cell, n):
+        return xdr_line(ms=START_MS + day * 86_400_000 + n * 1000, cell_id=cell, status=502 if day * cell == 9 else 200)
+
+    store.load(write([line(day, cell, n) for day in range(4) for cell in (1, 2, 3) for n in range(50)]))
+    (table := tmp_path / "cells.csv").write_text("序号,ECI,小区名称\n7,1,东站\n8,2,机场\n9,3,老街\n", "utf-8")
+    store.import_lookup("cells", table)
+    assert "cell_id = 3（cell_name = 老街）的成功率" in store.why("xdr", "success_rate", language="zh")[0]["sentence"]

@@ -174,7 +174,12 @@ class Wording:
             for column, value in where.items():
                 yield self._say("absent", column=column) if value is None else f"{column} = {_cut(value)}"
 
-        same = self._say("same", columns=self._say("comma").join([*conditions(cause.same)][:3]))
+        # Beside a cell's name, the other columns of its row in a lookup, such as a serial number, say nothing.
+        dimensions = self._found.dataset.dimensions
+        names = {name for column in cause.where if column in dimensions for name in dimensions[column].names}
+        known = {*names, *self._found.dataset.columns} if names & cause.same.keys() else cause.same
+        told = {column: value for column, value in cause.same.items() if column in known}
+        same = self._say("same", columns=self._say("comma").join([*conditions(told)][:3]))
         return self._say("and").join(conditions(cause.where)) + (same if cause.same else "")
 
     def _change(self, measure: str, value: float | None, expected: float | None) -> str:

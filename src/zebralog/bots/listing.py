@@ -89,7 +89,9 @@ def read_list(
     until: datetime | None = None,
 ) -> list[Listed]:
     """Of a span, only the spells of scraping that overlap it count."""
-    at_ms, since_ms, until_ms = (time and (time - _EPOCH) // timedelta(milliseconds=1) for time in (at, since, until))
+    at_ms, since_ms, until_ms = (
+        (time - _EPOCH) // timedelta(milliseconds=1) if time else None for time in (at, since, until)
+    )
     findings = Scrapers(folder, settings).findings(ip, at_ms)
     findings = [each for each in findings if since_ms is None or each.last_ms >= since_ms]
     return by_address((each for each in findings if until_ms is None or each.first_ms < until_ms), settings)
