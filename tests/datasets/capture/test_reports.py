@@ -80,3 +80,9 @@ def test_partners_and_search_engines_do_not_pass_for_people(store, write, zebra)
         store.allow_bot(network)
     found = store.report("capture", "clients", where="is_scraper=false")
     assert sorted(found["ip"]) == sorted(people)
+
+
+def test_routes_tells_of_captures_that_came_before_the_rules(store, write, zebra):
+    store.load(write([captured("192.0.2.1", 0)]))
+    store.rules.save(preset("airline"), "test")
+    assert "load --again" in zebra("report", "capture", "routes").err
