@@ -11,9 +11,12 @@ from support.firefox import running_firefox
 from support.following import eventually
 from support.logs import web_line
 from support.servers import free_port
+from support.tiers import exhaustive
 from support.web_servers import running_nginx
 
 from zebralog import Store
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
@@ -65,7 +68,7 @@ def chromium_tab(chromium):
     assert faults == []
 
 
-@pytest.mark.parametrize("browser", ["firefox", "chromium"])
+@pytest.mark.parametrize("browser", exhaustive(["firefox", "chromium"], usual=["firefox"]))
 def test_a_walk_through_the_dashboard(request, url, browser):
     tab = request.getfixturevalue(f"{browser}_tab")
 

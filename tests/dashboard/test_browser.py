@@ -5,9 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
+from support.http_client import served
 from support.logs import web_line, xdr_line
 
 from zebralog import Store
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
@@ -42,12 +45,13 @@ def shop(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def url(serving, shop):
-    with serving(shop.path) as url:
+def url(shop):
+    with served(shop) as url:
         yield url
 
 
 def test_three_clicks_lead_from_sixty_502s_to_their_client_and_rows(reader, url):
+    reader.only("headline", "panel-statuses", "panel-paths", "panel-clients")
     reader.open(f"{url}/web")
     assert reader.figure("requests") == 20_000
     reader.choose("statuses", 502)
@@ -60,6 +64,7 @@ def test_three_clicks_lead_from_sixty_502s_to_their_client_and_rows(reader, url)
 
 
 def test_filters_are_typed_negated_removed_and_undone_by_keyboard(reader, url):
+    reader.only("headline", "panel-statuses")
     page = reader.page
     reader.open(f"{url}/web")
     page.fill("#where", "url~checkout?order=1")
@@ -83,6 +88,7 @@ def test_filters_are_typed_negated_removed_and_undone_by_keyboard(reader, url):
 
 
 def test_a_drag_zooms_a_bar_narrows_and_a_day_is_compared_with_the_one_before(reader, url):
+    reader.only("headline", "chart")
     page, mouse = reader.page, reader.page.mouse
     reader.open(f"{url}/web")
     box = page.locator("#chart svg").bounding_box()
@@ -161,7 +167,7 @@ def test_language_and_theme_are_remembered_and_a_phone_needs_no_sideways_scrolli
     reader.open(f"{url}/xdr?tab=cells")
     page.click("#theme")
     page.click("#language")
-    expect(page.locator("#language")).to_have_text("English", timeout=20_000)
+    expect(page.locator("#language")).to_have_text("English")
     reader.settle()
     assert page.inner_text("#tab-cells") == "小区上网能力"
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
@@ -171,16 +177,17 @@ def test_language_and_theme_are_remembered_and_a_phone_needs_no_sideways_scrolli
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_an_open_page_shows_new_rows_and_says_when_the_server_is_gone(reader, serving, store, write):
+def test_an_open_page_shows_new_rows_and_says_when_the_server_is_gone(reader, store, write):
+    reader.only("headline")
     page = reader.page
-    with serving(store.path) as url:
+    with served(store) as url:
         reader.open(url)
         assert page.inner_text("h1") == "No data yet"
         store.load(write([web_line()]))
-        expect(page.locator("#figure-requests data")).to_have_text("1", timeout=20_000)
+        expect(page.locator("#figure-requests data")).to_have_text("1")
         expect(page).to_have_url(re.compile("/web$"))
         store.load(write([web_line("/b", at(0)), web_line("/c")], "more.log"))
-        expect(page.locator("#figure-requests data")).to_have_text("3", timeout=20_000)
+        expect(page.locator("#figure-requests data")).to_have_text("3")
         expect(page.locator(".heading p")).to_contain_text("2025-03-10")
     page.click("#rows")
     expect(page.locator("main > [role=alert]")).to_contain_text("Zebra did not answer")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 from playwright.sync_api import expect
-from support.http_client import client_of
+from support.http_client import client_of, served
 from support.senders import START, fast, person, spread
 
 from zebralog import Store
@@ -14,13 +14,15 @@ from zebralog.core.bot_settings import Bots
 from zebralog.dashboard.language import Language
 from zebralog.datasets.rules.files import preset
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["support.browser"]
 
 AGENT = "Googlebot <img src=x onerror=alert(1)>"
 
 
 @pytest.fixture(scope="module")
-def url(serving, tmp_path_factory):
+def url(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bots")
     lines = fast("2001:db8::7", agent=AGENT) + person("10.2.0.1", 0, 1)
     lines += spread([f"10.20.0.{host}" for host in range(1, 111)], searches=2)
@@ -29,11 +31,12 @@ def url(serving, tmp_path_factory):
     store.rules.save(preset("airline"), "test")
     store.load(folder / "captures")
     store.scan_bots()
-    with serving(store.path) as url:
+    with served(store) as url:
         yield url
 
 
 def test_the_captures_of_people_alone(reader, url):
+    reader.only("panel-conversion", "panel-routes")
     reader.open(f"{url}/capture")
     assert reader.listed("conversion", "searches") == [("Scrapers", 320), ("People", 5)]
     reader.click("#switch-people")

@@ -2,11 +2,14 @@
 
 import pytest
 from playwright.sync_api import expect
+from support.http_client import served
 from support.logs import xdr_line
 from support.receivers import eventually
 from support.traffic import load_payments, payments
 
 from zebralog import Store
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
@@ -26,7 +29,7 @@ CELLS = {  # latitude, longitude, accepts, failures
 
 
 @pytest.fixture(scope="module")
-def url(serving, tmp_path_factory):
+def url(tmp_path_factory):
     """Nine days of two tills. One fails for three hours on the eighth, and the other for the last three hours."""
     folder = tmp_path_factory.mktemp("charts")
     (path := folder / "store").mkdir()
@@ -43,7 +46,7 @@ def url(serving, tmp_path_factory):
     (folder / "cells.csv").write_text("".join(["ECI,name,纬度,经度\n", *table]), "utf-8")
     store.load(folder / "xdr.csv")
     store.import_lookup("cells", folder / "cells.csv")
-    with serving(path) as url:
+    with served(store) as url:
         yield url
 
 
@@ -88,6 +91,7 @@ def test_a_span_is_chosen_by_keyboard_and_why_leads_to_its_cause(reader, url):
 
 
 def test_cells_lie_where_they_are_and_a_click_filters(reader, url):
+    reader.only("headline", "map-cells")
     page = reader.page
     page.set_viewport_size({"width": 1200, "height": 2200})
     reader.open(f"{url}/xdr?tab=cells&measure=success_rate")

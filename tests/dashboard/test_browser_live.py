@@ -2,10 +2,12 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.http_client import client_of
+from support.http_client import served
 from support.logs import web_line
 
 from zebralog.api import IncompleteLoadError
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
@@ -13,11 +15,12 @@ pytest_plugins = ["support.browser"]
 @pytest.fixture
 def url(store, write):
     store.load(write([web_line()]))
-    with client_of(store) as client:
-        yield str(client.base_url).removesuffix("/")
+    with served(store) as url:
+        yield url
 
 
 def test_updates_go_on_beside_the_focus_and_on_rows_and_tables(reader, url, store, write):
+    reader.only("headline")
     page = reader.page
     reader.open(f"{url}/web")
     page.fill("#where", "status>")

@@ -7,7 +7,10 @@ import pytest
 from playwright.sync_api import expect
 from support.captures import message
 from support.every_dataset import store_of_everything
+from support.http_client import served
 from support.logs import web_line, xdr_line
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
@@ -18,8 +21,8 @@ def everything(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def url(serving, everything):
-    with serving(everything.path) as url:
+def url(everything):
+    with served(everything) as url:
         yield url
 
 
@@ -28,12 +31,8 @@ def count(everything):
     return lambda rows: everything.sql(f"SELECT count(*) FROM {rows}").item()
 
 
-def show(reader, panel):
-    reader.page.locator(f"#panel-{panel}").scroll_into_view_if_needed()
-    reader.settle()
-
-
 def test_a_row_with_two_keys_comes_and_goes_alone(reader, url):
+    reader.only("headline", "panel-cities")
     reader.open(f"{url}/track")
     total, (city, views) = reader.figure("views"), reader.listed("cities", "views")[0]
     reader.choose("cities", city)
@@ -46,9 +45,9 @@ def test_a_row_with_two_keys_comes_and_goes_alone(reader, url):
 
 
 def test_pages_count_their_errors_and_an_exit_page_picks_its_visits(reader, url, count):
+    reader.only("headline", "chart", "panel-pages", "panel-exit-pages")
     reader.open(f"{url}/web?measure=server_errors")
     assert dict(reader.listed("pages", "server_errors"))["/"] == count("web WHERE path = '/' AND status >= 500") > 0
-    show(reader, "exit-pages")
     reader.choose("exit-pages", "/cart")
     assert reader.figure("visits") == count("visits WHERE exit_path = '/cart'")
     reader.click(".chips .operator")
@@ -57,6 +56,7 @@ def test_pages_count_their_errors_and_an_exit_page_picks_its_visits(reader, url,
 
 
 def test_a_typed_name_gives_its_rows_and_a_full_table_obeys_its_chip(reader, url, count):
+    reader.only("headline", "panel-paths")
     reader.open(f"{url}/web")
     for typed in ("path = /cart", "country=China", "host=News.Example.com"):
         reader.page.fill("#where", typed)
@@ -74,6 +74,7 @@ def test_a_typed_name_gives_its_rows_and_a_full_table_obeys_its_chip(reader, url
 
 
 def test_lists_compare_and_sort_by_the_change(reader, url, count):
+    reader.only("headline", "panel-statuses")
     reader.open(f"{url}/web")
     for menu, choice in (("#compare", "A day earlier"), ("#order", "Greatest fall")):
         with reader.moving():
@@ -90,6 +91,7 @@ def test_lists_compare_and_sort_by_the_change(reader, url, count):
 
 
 def test_by_period_starts_with_the_latest(reader, url):
+    reader.only("panel-cell-periods")
     reader.open(f"{url}/xdr?tab=cells&where=cell_id!=&where=cell_id=7&where=cell_id=8&where=cell_id=9")
     hours = [label for label, _ in reader.listed("cell-periods", "attempts")]
     assert (hours, len(hours), hours[0][:10]) == (sorted(hours, reverse=True), 24, "2025-03-11")
@@ -103,8 +105,9 @@ def test_an_sql_download_is_what_is_shown_or_says_why_not(reader, url):
     expect(reader.page.locator("[role=alert]:visible")).to_contain_text("over 100,000 rows", timeout=60_000)
 
 
-def test_recent_ranges_compare_like_with_like_and_download_as_shown(reader, serving, store, write):
+def test_recent_ranges_compare_like_with_like_and_download_as_shown(reader, store, write):
     """Whole days, so that it holds at any hour. The rows end at noon, and the last day has 2% more of them."""
+    reader.only("headline", "panel-dead-cells")
     day = (datetime.now(UTC) - timedelta(days=1)).replace(hour=0, minute=0, second=0, microsecond=0)
     times = [day + timedelta(seconds=144 * n) for n in range(-1200, 300)]
     times += [day + timedelta(hours=n, seconds=1) for n in range(6)] + [day - timedelta(days=9)]
@@ -112,7 +115,7 @@ def test_recent_ranges_compare_like_with_like_and_download_as_shown(reader, serv
     cells = [(cell, time) for time in times[:1500:4] for cell in (7, 8) if cell == 7 or time < day - timedelta(days=1)]
     xdr = [xdr_line(ms=int(time.timestamp() * 1000), cell_id=cell) for cell, time in cells]
     store.load(write(web), write(xdr, "xdr.csv"))
-    with serving(store.path) as url:
+    with served(store) as url:
         reader.open(f"{url}/web")
         with reader.moving():
             reader.page.select_option("#range", value=f"/web?since={day:%F}&until={day + timedelta(days=1):%F}")
@@ -127,12 +130,12 @@ def test_recent_ranges_compare_like_with_like_and_download_as_shown(reader, serv
         assert reader.page.locator("#panel-dead-cells .text").all_inner_texts() == ["8"]
 
 
-def test_captures_say_that_they_lack_a_scan_and_rules(reader, serving, store, write):
-    (store.path / "zebra.toml").write_text("[bots]\nfollow = false\n")
+def test_captures_say_that_they_lack_a_scan_and_rules(reader, store, write):
+    reader.only("headline")
     file = write([message("/query")])
     store.load(file)
     store.rules.import_("airline")
-    with serving(store.path) as url:
+    with served(store) as url:
         reader.open(f"{url}/capture")
         assert reader.page.inner_text("#figure-crawler_share data") == "–"
         assert "zebra bots scan" in reader.page.inner_text("#unscanned")

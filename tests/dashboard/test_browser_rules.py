@@ -3,19 +3,21 @@
 import pytest
 from playwright.sync_api import expect
 from support.captures import message
-from support.http_client import client_of
+from support.http_client import served
 from support.logs import rows
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
 BODY = "from=SFO&dep[]=OLD&adt=2"
 
 
-def test_the_next_load_uses_an_edited_rule(store, write, serving, reader):
+def test_the_next_load_uses_an_edited_rule(store, write, reader):
     store.rules.import_("airline")
     store.load(write([message("/ita/intl/app", BODY)], "a.log"))
     page = reader.page
-    with serving(store.path) as url:
+    with served(store) as url:
         reader.open(f"{url}/sql")
         reader.click(".top a[href='/rules']")
         page.fill("[name='try.request']", "/ita/intl/app")
@@ -50,8 +52,8 @@ def test_the_next_load_uses_an_edited_rule(store, write, serving, reader):
 @pytest.fixture
 def url(store):
     store.rules.import_("airline")
-    with client_of(store) as client:
-        yield str(client.base_url).removesuffix("/")
+    with served(store) as url:
+        yield url
 
 
 def test_two_tabs_add_a_line_to_one_box(store, url, reader):

@@ -2,8 +2,10 @@
 
 import pytest
 from playwright.sync_api import expect
-from support.http_client import client_of
+from support.http_client import served
 from support.logs import web_line
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
@@ -18,11 +20,12 @@ def url(store, write):
     errors = [error_line(f"upstream {n} timed out", "192.0.2.1") for n in range(3)]
     errors += [error_line("no <i> in the cart", "192.0.2.9"), error_line("disk is full", "192.0.2.1", hour=11)]
     store.load(write(lines), write(errors, "error.log"), timezone="UTC")
-    with client_of(store) as client:
-        yield str(client.base_url).removesuffix("/")
+    with served(store) as url:
+        yield url
 
 
 def test_a_search_finds_what_the_command_does(reader, url, store):
+    reader.only("headline")
     page = reader.page
     reader.open(f"{url}/health")
     reader.click("#search")
@@ -45,6 +48,7 @@ def test_a_search_finds_what_the_command_does(reader, url, store):
 
 
 def test_a_view_is_saved_for_everyone(reader, url):
+    reader.only("headline")
     page, colleague = reader.page, reader.page.context.new_page()
     colleague.goto(f"{url}/saved-views")
     for address in ("/web?where=status=502", "/web?where=status=200"):
@@ -65,6 +69,7 @@ def test_a_view_is_saved_for_everyone(reader, url):
 
 
 def test_the_error_log_stands_beside_the_errors(reader, url):
+    reader.only("beside-error_log")
     page = reader.page
     patterns = page.locator("#beside-error_log .text")
     reader.open(f"{url}/web?until=2025-03-12T10:00")

@@ -4,10 +4,12 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.http_client import client_of
+from support.http_client import served
 from support.logs import web_line, xdr_line
 
 from zebralog import Store
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
@@ -35,9 +37,8 @@ def small(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def url(small):
-    with pytest.MonkeyPatch.context() as patch, client_of(small) as client:
-        patch.setattr("zebralog.server.console.SECONDS", 300)  # the machine may be busy
-        yield str(client.base_url).removesuffix("/")
+    with served(small) as url:
+        yield url
 
 
 @pytest.fixture(autouse=True)
@@ -49,6 +50,7 @@ def patience(reader):
 
 
 def test_a_link_in_chinese_holds_for_parts_clicks_and_reloads_whatever_another_tab_chooses(reader, url):
+    reader.only("panel-pages")
     page = reader.page
     reader.open(f"{url}/web?lang=zh")
     reader.click('#panel-pages a[title="只看 /1"]')
@@ -65,6 +67,7 @@ def test_a_link_in_chinese_holds_for_parts_clicks_and_reloads_whatever_another_t
 
 
 def test_a_mistyped_filter_keeps_the_page_and_what_was_typed(reader, url):
+    reader.only("headline")
     page = reader.page
     reader.open(f"{url}/web?where=path=/1&lang=zh")
     for typed, said in [
@@ -84,6 +87,7 @@ def test_a_mistyped_filter_keeps_the_page_and_what_was_typed(reader, url):
 
 
 def test_a_mistyped_address_can_be_mended_on_its_page_and_names_no_option(reader, url):
+    reader.only("headline")
     page = reader.page
     reader.open(f"{url}/web?where=path=/1&since=2025-03-12&until=2025-03-11")
     expect(page.locator(".error")).to_contain_text("the end is not after the start")
@@ -97,6 +101,7 @@ def test_a_mistyped_address_can_be_mended_on_its_page_and_names_no_option(reader
 
 
 def test_a_typo_in_the_settings_is_shown_above_a_page_that_goes_on(reader, url, small):
+    reader.only("headline", "panel-pages")
     page, settings = reader.page, small.path / "zebra.toml"
     reader.open(f"{url}/web?lang=zh")
     try:

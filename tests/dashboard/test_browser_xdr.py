@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["support.browser"]
 
 BUSY_CELL = "131982121"
@@ -66,6 +68,7 @@ def values(pairs):
 
 
 def test_a_slice_shows_its_sub_types(reader, url, expected):
+    reader.only("headline", "panel-app-types", "panel-app-sub-types")
     reader.open(url)
     types = expected("apps", "app_type")
     assert "2014-09-02" in reader.page.inner_text(".heading p")
@@ -92,6 +95,7 @@ def test_a_slice_shows_its_sub_types(reader, url, expected):
 
 
 def test_a_site_shows_its_cells_and_a_cell_its_periods(reader, url, expected, by_minute):
+    reader.only("headline", "chart", "panel-sites", "panel-site-cells", "panel-site-cell-periods")
     host = "mmbiz.qpic.cn"
     reader.open(f"{url}/xdr")
     reader.click("#tab-sites")
@@ -109,6 +113,7 @@ def test_a_site_shows_its_cells_and_a_cell_its_periods(reader, url, expected, by
 
 
 def test_cells_are_ranked_marked_and_shown_over_time(reader, url, expected, by_minute):
+    reader.only("headline", "chart", "panel-cells", "panel-cell-periods")
     reader.open(f"{url}/xdr?tab=cells")
     assert reader.listed("cells", "total_bytes") == ranked(expected("cells", "cell_id"), 10)
     traffic = expected("cells", "cell_id")
@@ -141,6 +146,7 @@ def test_cells_are_ranked_marked_and_shown_over_time(reader, url, expected, by_m
 
 
 def test_a_cell_shows_what_its_users_visit(reader, url, expected):
+    reader.only("panel-cell-sites", "panel-cell-list", "panel-cell-hosts")
     reader.open(f"{url}/xdr?tab=preferences")
     hosts = expected("cell-sites", "host", cell_id=BUSY_CELL)
     assert reader.listed("cell-sites", "total_bytes")[0] == (f"{BUSY_CELL} · apk.mmarket.com", max(hosts.values()))

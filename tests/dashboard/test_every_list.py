@@ -6,13 +6,19 @@ import pytest
 from lxml.html import fromstring
 from support.every_dataset import store_of_everything
 from support.http_client import client_of
+from support.tiers import exhaustive
 
 from zebralog.datasets import built_in_names
+
+pytestmark = pytest.mark.slow
 
 COUNTS = {"track": "views", "xdr": "attempts", "xdr_dns": "queries", "xdr_flow": "flows", "error_log": "entries"}
 COUNTS |= {"web": "requests", "capture": "requests", "jobs": "rows"}
 EVERY_ROW = {"jobs", "referrers"}  # awkward values; and one of the site's hosts, which links to the other
 NO_ROWS = {"dead-cells", "slow-routes"}  # the logs have no dead cell and no durations
+DATASETS = [*built_in_names(), "jobs"]
+# A list of each kind: with a condition of its own, of visits, of named codes, within another, with two keys.
+KINDS = [("web", "not-found referrers entry-pages places"), ("xdr", "app-types app-sub-types"), ("track", "cities")]
 
 
 @pytest.fixture(scope="module")
@@ -66,13 +72,15 @@ def check_row(client, url, name, row, measure):
     return link
 
 
-@pytest.mark.parametrize("dataset", [*built_in_names(), "jobs"])
-def test_a_click_gives_the_row_and_leaving_it_out_gives_the_rest(client, store, dataset):
+@pytest.mark.parametrize(
+    ("dataset", "only"), exhaustive([*KINDS, *((name, "") for name in DATASETS)], usual=[*KINDS, ("jobs", "")])
+)
+def test_a_click_gives_the_row_and_leaving_it_out_gives_the_rest(client, store, dataset, only):
     measure, seen, filled = COUNTS[dataset], set(), set()
     first = f"/{dataset}?measure={measure}"
     views = html(client, first).xpath("//nav[@class='tabs']/a/@href") or [first]
     for url in views:  # which grow by those that a click has opened
-        for name in lists(client, url):
+        for name in (name for name in lists(client, url) if not only or name in only.split()):
             part = html(client, url, f"/panel/{name}")
             rows, heading = (
                 part.xpath("//table[not(contains(@class, 'filtered'))]/tbody/tr"),
@@ -87,11 +95,11 @@ def test_a_click_gives_the_row_and_leaving_it_out_gives_the_rest(client, store, 
             opens = html(client, links[0], f"/panel/{name}").xpath("//tbody[not(tr[@class='chosen'])]")
             views += links[:1] if "until=" not in links[0] and (opens or "tab=" in url) else []
     page = store.datasets[dataset].page
-    declared = {name for tab in page.tabs.values() for name in tab} or {*lists(client, first)}
+    declared = {*only.split()} or {name for tab in page.tabs.values() for name in tab} or {*lists(client, first)}
     assert declared - filled <= NO_ROWS
 
 
-@pytest.mark.parametrize("dataset", [*built_in_names(), "jobs"])
+@pytest.mark.parametrize("dataset", exhaustive(DATASETS, usual=["capture", "xdr_dns", "jobs"]))
 def test_every_list_compares_and_sorts_by_the_change(client, dataset):
     first = f"/{dataset}?measure={COUNTS[dataset]}&compare=1d&order=rise"
     for url in html(client, first).xpath("//nav[@class='tabs']/a/@href") or [first]:
@@ -103,34 +111,45 @@ def test_every_list_compares_and_sorts_by_the_change(client, dataset):
             assert changes, name
 
 
-@pytest.mark.parametrize(
-    ("dataset", "typed", "sql"),
-    [
-        ("web", "path = /cart", "path = '/cart'"),
-        ("web", "path='/cart'", "path = '/cart'"),
-        ("web", "country=China", "country = 'CN'"),
-        ("web", "country=cn", "country = 'CN'"),
-        ("web", "country != 中国", "country IS DISTINCT FROM 'CN'"),
-        ("web", "host=News.Example.com", "host = 'news.example.com'"),
-        ("web", "!(status=404 & path=/cart)", "status != 404 OR path != '/cart'"),
-        (
-            "web",
-            "(in_report=referrers & referrer_host=shop.example.com)",
-            "referrer_host = 'shop.example.com' AND host != referrer_host",
-        ),
-        ("web", "!(in_report=not-found & path=/cart)", "status != 404 OR path != '/cart'"),
-        ("error_log", "ip_country=china", "ip_country = 'CN'"),
-        ("xdr", "app_type=Video", "app_type = 5"),
-        ("xdr", "app_type!=视频", "app_type != 5"),
-        ("xdr", "app_sub_type=qq", "app_type = 1 AND app_sub_type = 5"),
-    ],
-)
-def test_a_typed_filter_gives_its_rows_everywhere(client, store, dataset, typed, sql, tmp_path):
-    measure, rows = COUNTS[dataset], store.sql(f"SELECT count(*) FROM {dataset} WHERE {sql}").item()
+TYPED = [
+    ("web", "path = /cart", "path = '/cart'"),
+    ("web", "path='/cart'", "path = '/cart'"),
+    ("web", "country=China", "country = 'CN'"),
+    ("web", "country=cn", "country = 'CN'"),
+    ("web", "country != 中国", "country IS DISTINCT FROM 'CN'"),
+    ("web", "host=News.Example.com", "host = 'news.example.com'"),
+    ("web", "!(status=404 & path=/cart)", "status != 404 OR path != '/cart'"),
+    (
+        "web",
+        "(in_report=referrers & referrer_host=shop.example.com)",
+        "referrer_host = 'shop.example.com' AND host != referrer_host",
+    ),
+    ("web", "!(in_report=not-found & path=/cart)", "status != 404 OR path != '/cart'"),
+    ("error_log", "ip_country=china", "ip_country = 'CN'"),
+    ("xdr", "app_type=Video", "app_type = 5"),
+    ("xdr", "app_type!=视频", "app_type != 5"),
+    ("xdr", "app_sub_type=qq", "app_type = 1 AND app_sub_type = 5"),
+]
+
+
+@pytest.fixture(scope="module")
+def counts(store):
+    each = (f"(SELECT count(*) FROM {dataset} WHERE {sql}) AS n{n}" for n, (dataset, _, sql) in enumerate(TYPED))
+    return dict(zip(TYPED, store.sql(f"SELECT {', '.join(each)}").row(0), strict=True))
+
+
+@pytest.mark.parametrize(("dataset", "typed", "sql"), TYPED)
+def test_a_typed_filter_gives_its_rows_on_the_page_and_in_the_api(client, counts, dataset, typed, sql):
+    measure, rows = COUNTS[dataset], counts[dataset, typed, sql]
     url = str(client.build_request("GET", f"/{dataset}", params={"where": typed}).url)
     assert figure(client, url, measure) == rows > 0
     assert client.get(f"/api/{dataset}/reports/overview", params={"where": typed}).json()["rows"][0][measure] == rows
-    assert store.report(dataset, "overview", where=typed)[measure].item() == rows
+
+
+@pytest.mark.parametrize(("dataset", "typed", "sql"), exhaustive(TYPED, usual=TYPED[2::5]))
+def test_a_typed_filter_gives_its_rows_in_a_report_and_an_export(store, counts, dataset, typed, sql, tmp_path):
+    rows = counts[dataset, typed, sql]
+    assert store.report(dataset, "overview", where=typed)[COUNTS[dataset]].item() == rows
     assert store.export(dataset, to=tmp_path / "rows.csv", where=typed).rows == rows
 
 

@@ -8,6 +8,8 @@ from support.traffic import hour, load_payments, payments
 
 from zebralog import Store
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)></svg>"
 
 

@@ -6,12 +6,14 @@ from threading import Event
 
 import pytest
 from support.following import eventually
-from support.http_client import client_of
+from support.http_client import client_of, served
 from support.logs import web_line
 
 from zebralog import Store
 from zebralog.query import snapshot
 from zebralog.query.answer import Answer
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
@@ -59,10 +61,11 @@ def test_only_a_part_that_asks_for_it_gets_an_estimate_and_only_until_the_answer
         assert "zebra-estimate" not in by_visitors.headers
 
 
-def test_the_browser_replaces_each_estimate(large, serving, reader):
+def test_the_browser_replaces_each_estimate(large, reader):
+    reader.only("headline", "chart", "panel-pages")
     estimates = []
     reader.page.on("response", lambda response: estimates.append("zebra-estimate" in response.headers))
-    with serving(large.path) as url:
+    with served(large) as url:
         reader.open(f"{url}/web?where=path=/1")
         eventually(lambda: reader.page.locator(".estimate").count(), 0)
         assert any(estimates)

@@ -15,6 +15,8 @@ from zebralog.dashboard.drawing import Shade
 from zebralog.query.snapshot import Snapshots
 from zebralog.server import lookout
 
+pytestmark = pytest.mark.slow
+
 SOON = {"Zebra-Part": "soon"}
 
 

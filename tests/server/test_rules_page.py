@@ -11,6 +11,8 @@ from zebralog.datasets.rules.files import preset
 from zebralog.datasets.rules.trial import try_rules
 from zebralog.server.rules_forms import FormInput
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def client(store):

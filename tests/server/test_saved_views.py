@@ -1,10 +1,13 @@
 """Saved views: what is refused, and what a backup and `forget` do with them."""
 
+import pytest
 from support.http_client import client_of
 from support.logs import web_line
 
 from zebralog import Store
 from zebralog.store.saved_views import save_view, saved_views
+
+pytestmark = pytest.mark.slow
 
 KEPT = {
     "neighbour": "/web?where=ip=192.0.2.70",

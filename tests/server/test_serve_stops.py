@@ -6,13 +6,15 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from itertools import product
 from urllib.parse import quote, urlsplit
 
 import psutil
 import pytest
 from support.logs import requests
+from support.tiers import exhaustive
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="needs signals")]
 
 # Each holds the start-up at one stage, and says when it is there.
 IMPORTING = """
@@ -32,6 +34,7 @@ def for_ever(snapshots):
         db.execute("SELECT sum(hash(range)) FROM range(100000)").fetchall()
 warming._render_first_screen = for_ever
 """
+STAGES = {"first": IMPORTING.format("typer"), "imports": IMPORTING.format("fastapi"), "warming": WARMING}
 
 
 @contextmanager
@@ -45,15 +48,18 @@ def serving(store, prelude=""):
             server.kill()
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
 @pytest.mark.parametrize(
-    "prelude", [IMPORTING.format("typer"), IMPORTING.format("fastapi"), WARMING], ids=["first", "imports", "warming"]
+    ("stage", "name"),
+    exhaustive(
+        product(STAGES, ["SIGTERM", "SIGINT"]),
+        usual=[("first", "SIGINT"), ("imports", "SIGTERM"), ("warming", "SIGINT")],
+    ),
 )
-def test_a_signal_during_start_up(store, write, prelude, number):
+def test_a_signal_during_start_up(store, write, stage, name):
     store.load(write(requests(3)))
-    with serving(store, prelude) as server:
+    with serving(store, STAGES[stage]) as server:
         assert server.stdout.readline() == "there\n"
-        server.send_signal(number)
+        server.send_signal(getattr(signal, name))
         assert (server.communicate(timeout=60)[1], server.returncode) == ("", 0)
 
 

@@ -3,21 +3,22 @@
 import html
 import re
 import subprocess
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from contextlib import suppress
+from itertools import cycle, product
 
 import httpx
 import pytest
 from support.http_client import client_of
 from support.logs import ZEBRA, requests, web_line, xdr_line
-from support.messages import untranslated_messages
+from support.tiers import exhaustive
 
-from zebralog import Store, dashboard
-from zebralog.dashboard.language import Language
+from zebralog import Store
 from zebralog.dashboard.layout import layout_of
 from zebralog.datasets import built_in, built_in_names
 from zebralog.server import console
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
@@ -191,6 +192,8 @@ def test_it_answers_many_clients_while_another_process_loads(store, write):
         with subprocess.Popen([*ZEBRA, "load", more]) as load:
             while load.poll() is None:
                 seen.update(clients.map(count, range(20)))
+                with suppress(subprocess.TimeoutExpired):
+                    load.wait(0.5)
         assert (load.returncode, seen | {count()}) == (0, {10, 20_000})
 
 
@@ -208,23 +211,25 @@ def test_broken_settings_are_explained_until_they_are_mended(store):
         assert [client.get(path).status_code for path in ("/", "/web", "/sql", "/health")] == [200] * 4
 
 
+FORBIDDEN = [
+    "SELECT * FROM read_text('{secret}')",
+    "SELECT * FROM '{secret}'",
+    "COPY (SELECT 1) TO '{secret}'",
+    "SELECT 1; DROP VIEW web",
+    "SET enable_external_access = true",
+    "ATTACH '{secret}.db'",
+    "SELEC",
+]
+
+
 @pytest.mark.parametrize(
-    "query",
-    [
-        "SELECT * FROM read_text('{secret}')",
-        "SELECT * FROM '{secret}'",
-        "COPY (SELECT 1) TO '{secret}'",
-        "SELECT 1; DROP VIEW web",
-        "SET enable_external_access = true",
-        "ATTACH '{secret}.db'",
-        "SELEC",
-    ],
+    ("query", "path"),
+    exhaustive(product(FORBIDDEN, ["/sql", "/sql.csv"]), usual=[*zip(FORBIDDEN, cycle(["/sql", "/sql.csv"]))]),
 )
-def test_the_console_only_reads_the_store(client, write, query):
+def test_the_console_only_reads_the_store(client, write, query, path):
     secret = write("word\nswordfish\n", "secret.csv")
-    for path in ("/sql", "/sql.csv"):
-        answer = client.get(path, params={"q": query.format(secret=secret)})
-        assert (answer.status_code, "swordfish" in answer.text) == (400, False)
+    answer = client.get(path, params={"q": query.format(secret=secret)})
+    assert (answer.status_code, "swordfish" in answer.text) == (400, False)
     assert (secret.read_text(), list(secret.parent.iterdir())) == ("word\nswordfish\n", [secret])
 
 
@@ -241,7 +246,7 @@ def test_the_console_has_limits(client, monkeypatch):
     assert "took over 1 s" in ask("SELECT levenshtein(repeat('a', 900000), repeat('b', 900000))", "/sql.csv")
 
 
-@pytest.mark.parametrize("path", ["/sql", "/sql.csv"])
+@pytest.mark.parametrize("path", exhaustive(["/sql", "/sql.csv"], usual=["/sql"]))
 def test_the_console_stops_a_query_that_takes_too_much_memory(client, path):
     assert "needs more memory" in text_of(client.get(path, params={"q": "SELECT repeat('x', 1000000000)"}))
     assert "250" in text_of(client.get(path, params={"q": "SELECT count(*) FROM web"}))
@@ -284,23 +289,3 @@ def test_the_api_compares_spans(client):
     url = "/api/web/reports/overview?until=2025-03-12&where=status=404&measure=requests&compare="
     assert client.get(url + "1d").json()["rows"] == [{"requests": 16, "requests_before": 17, "requests_change": -1}]
     assert client.get(url + "soon").status_code == 400
-
-
-def test_every_english_text_has_a_chinese_one():
-    folder = Path(dashboard.__file__).parent
-    english, chinese = (tomllib.loads((folder / f"words/{code}.toml").read_text("utf-8")) for code in ("en", "zh"))
-    files = [*folder.glob("templates/*"), *folder.glob("*.py"), *folder.parent.glob("server/*.py")]
-    call = re.compile(r"""\b(?:_|language)\((?:[\w.]+ or )?(['"])(.+?)\1""")
-    texts = {text for file in files for _, text in call.findall(file.read_text("utf-8"))}
-    assert {"Raw rows", "(unknown)"} < texts
-    for dataset in map(built_in, built_in_names()):
-        layout, words = layout_of(dataset), Language("zh", [dataset])
-        texts |= {measure.help for measure in dataset.measures.values()}
-        texts |= {dataset.reports[panel.report].if_empty for panel in layout.panels.values()} - {"", None}
-        assert [name for name in (*dataset.measures, *layout.columns) if words.name(name) == name] == []
-        assert [name for name in layout.panels if words.name(name, "panels") == name] == []
-    texts = {text for text in texts if not getattr(text, "zh", None)}
-    assert texts - chinese["text"].keys() == set()
-    assert untranslated_messages() == {}, "give each its Chinese in dashboard/words/messages.toml"
-    assert all(set(re.findall("{.*?}", en)) == set(re.findall("{.*?}", zh)) for en, zh in chinese["text"].items())
-    assert {kind: set(words) for kind, words in english.items()} == {kind: set(chinese[kind]) for kind in english}

@@ -13,7 +13,7 @@ from support.logs import ZEBRA
 
 _SETTLED = """() => !document.documentElement.ariaBusy && [...document.querySelectorAll("[data-src]")].every((part) => {
     const { top, bottom } = part.getBoundingClientRect();
-    return top > innerHeight || bottom < 0 || !part.ariaBusy;
+    return top > innerHeight || bottom < 0 || !part.ariaBusy || !part.checkVisibility();
 })"""
 
 
@@ -80,6 +80,13 @@ class Reader:
     @property
     def query(self):
         return urlsplit(self.page.url).query
+
+    def only(self, *parts):
+        """Hides every other part of the pages that are opened from now on, so that it is not loaded."""
+        rule = f"[data-src]:not({', '.join(f'#{part}' for part in parts)}) {{ display: none !important }}"
+        self.page.context.add_init_script(
+            f"{{ const s = new CSSStyleSheet(); s.replaceSync({rule!r}); document.adoptedStyleSheets = [s]; }}"
+        )
 
     def settle(self):
         for _ in range(1000):  # wait_for_function needs eval, which the policy forbids
