@@ -7,12 +7,13 @@ import shutil
 import textwrap
 import tomllib
 from dataclasses import fields
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 
 import polars as pl
 import pytest
 from pydantic import TypeAdapter
 from support import ROOT
+from support.small_demo import small_demo
 from typer.main import get_command
 
 from zebralog import Store
@@ -101,11 +102,23 @@ def test_every_key_of_a_declaration_is_described():
     assert [key for key in keys - inner if not re.search(rf"[`.]{key}(`|\.NAME)", text)] == []
 
 
+def test_every_command_and_option_exists():
+    zebra = get_command(app_of())
+    for words in (words for page in PAGES for words in commands(page)):
+        command, arguments = zebra, words[1:]
+        while hasattr(command, "commands"):
+            command = command.commands[arguments.pop(0)]
+        command.make_context(command.name, arguments)
+
+
 @pytest.fixture(scope="module")
 def made_up(tmp_path_factory):
     """A store of the demo's data, and the files that examples name."""
     folder = tmp_path_factory.mktemp("examples")
-    made = make_up(folder / "made", end=datetime.now(UTC))
+    now = datetime.now(UTC)
+    evening = timezone(timedelta(hours=(21 - now.hour + 12) % 24 - 12))  # so that the last hours are busy ones
+    with small_demo():
+        made = make_up(folder / "made", end=now.astimezone(evening))
     store = Store(folder / "work/zebra-store")
     store.rules.save(preset("airline"), "preset")
     store.load(made.logs)
@@ -127,7 +140,16 @@ def made_up(tmp_path_factory):
     return folder
 
 
-@every_page
+def with_own_examples():
+    """Not a translation that has the same ones."""
+    pages = {}
+    for page in PAGES:
+        pages.setdefault(repr([[*commands(page)], blocks(page, "python")]), page)
+    return [*pages.values()]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", with_own_examples(), ids=lambda page: page.name)
 def test_examples(page, made_up, tmp_path, monkeypatch, capsys):
     def placed(text):
         text = text.replace("zebra-demo/logs/", "/data/")
@@ -138,10 +160,6 @@ def test_examples(page, made_up, tmp_path, monkeypatch, capsys):
     monkeypatch.delenv("ZEBRA_STORE", raising=False)
     monkeypatch.setenv("ZEBRA_PUBLISH", "sqlite:///reports.db" if page.name == "publish.md" else "")
     for words in commands(page):
-        command, arguments = get_command(app_of()), words[1:]
-        while hasattr(command, "commands"):
-            command = command.commands[arguments.pop(0)]
-        command.make_context(command.name, arguments)
         if not NOT_RUN.search(" ".join([*words, ""])):
             with pytest.raises(SystemExit) as ended:
                 main([placed(word) for word in words[1:]])

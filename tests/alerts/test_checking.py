@@ -11,6 +11,8 @@ from zebralog.alerts import arrivals
 from zebralog.alerts.checking import Check
 from zebralog.store.writer import writing
 
+pytestmark = pytest.mark.slow
+
 
 def test_one_message_when_it_fires_and_one_when_it_ends(site):
     site.rule()

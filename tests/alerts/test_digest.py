@@ -3,7 +3,7 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
-from itertools import groupby
+from itertools import groupby, product
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -12,11 +12,14 @@ from lxml.html import fromstring
 from support.logs import ZEBRA, xdr_line
 from support.receivers import MailServer, Webhook, eventually
 from support.senders import logged
+from support.tiers import exhaustive
 from support.traffic import hour, load_payments, payments
 
 from zebralog.alerts.digest.schedule import DigestEntry
 from zebralog.alerts.digest.sending import DueDigests
 from zebralog.alerts.outbox import Outbox
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<a href=//x>[a](b)</a>"
 
@@ -43,8 +46,16 @@ def hook():
         yield hook
 
 
-@pytest.mark.parametrize("zone", ["America/New_York", "America/Santiago", "Australia/Lord_Howe", "Asia/Shanghai"])
-@pytest.mark.parametrize("at", ["00:00", "01:30", "02:15", "23:30"])
+# Each zone with a time that its clocks skip or repeat, if they change.
+ZONES = {
+    "America/New_York": "01:30",
+    "America/Santiago": "00:00",
+    "Australia/Lord_Howe": "02:15",
+    "Asia/Shanghai": "23:30",
+}
+
+
+@pytest.mark.parametrize(("zone", "at"), exhaustive(product(ZONES, ZONES.values()), usual=[*ZONES.items()]))
 def test_every_day_of_a_year_falls_due_once_and_in_order(zone, at):
     entry, zone = DigestEntry(at=at), ZoneInfo(zone)
     times = (datetime(2025, 3, 1, tzinfo=UTC) + timedelta(minutes=30 * n) for n in range(48 * 260))

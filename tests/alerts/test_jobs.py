@@ -3,6 +3,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from threading import Event
 
+import pytest
 from support.logs import ZEBRA, web_line
 from support.receivers import eventually
 
@@ -27,6 +28,7 @@ def test_an_unchanged_store_is_not_checked_again_and_a_bad_rule_is_logged_once(s
     assert (checked[0] == checked[1], [level for level, _ in said]) == (True, ["ERROR"])
 
 
+@pytest.mark.slow
 def test_each_message_arrives_once_through_an_outage_and_kill_9(site, store, hook, mail, write):
     def log(minutes_ago, **line):
         with file.open("a") as out:

@@ -10,6 +10,8 @@ from zebralog.alerts import outbox as outbox_module
 from zebralog.alerts.outbox import Outbox
 from zebralog.alerts.receivers import Message
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def outbox_to(store):

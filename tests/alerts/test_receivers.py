@@ -32,6 +32,7 @@ def chat(hook, monkeypatch):
     return chat
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", ["", "&format=markdown"])
 @pytest.mark.parametrize("name", CHATS)
 def test_chat_services_get_no_markup_from_a_log(chat, hook, name, query):
@@ -41,6 +42,7 @@ def test_chat_services_get_no_markup_from_a_log(chat, hook, name, query):
     assert [each for each in ("<a", "<!", "](", "@everyone", "for mail", "github", TOKEN) if each in sent] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dingtalk", "wecombot"])
 def test_a_refusal_with_status_200_is_a_failure(chat, hook, name):
     hook.reply = b'{"errcode":0,"errmsg":"ok"}'
@@ -50,6 +52,7 @@ def test_a_refusal_with_status_200_is_a_failure(chat, hook, name):
         chat(name).send(Message("subject", "text"))
 
 
+@pytest.mark.slow
 def test_text_from_a_log_stays_text_in_mail(site, mail):
     site.rule(by="user_agent", notify=mail.url)
     site.log([0], times=3, status=500, agent=rf"{HOSTILE}\x0D\x0ABcc: x@example.org")
@@ -62,6 +65,7 @@ def test_text_from_a_log_stays_text_in_mail(site, mail):
     assert (HOSTILE in mail.subjects[0], mail.got[0]["Bcc"], mail.got[0]["To"]) == (True, None, "ops@example.org")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "written", ["json://{hook}/${{SECRET}}", "${{WHOLE}}", "json://ops:${{SECRET}}@{hook}", "nosuch://${{SECRET}}"]
 )

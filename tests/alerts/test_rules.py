@@ -44,6 +44,7 @@ def test_a_bad_rule_is_named_with_its_key_and_stops_nothing_else(site, zebra):
     assert (listed.out.count("broken"), "hunter2" in listed.out + listed.err) == (len(BAD) + 1, False)
 
 
+@pytest.mark.slow
 def test_a_check_from_cron_also_sends_a_digest_that_is_due(site, hook, zebra):
     site.log([0])
     site.store.folder.settings_file.write_text(f'[digests.morning]\nnotify = "{hook.url}"')

@@ -4,13 +4,14 @@ from collections import Counter
 
 import pytest
 from support.logs import START_MS
+from support.tiers import exhaustive
 
 from zebralog.alerts import windows
 from zebralog.alerts.rules import AlertRules
 from zebralog.query.session import Session
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", exhaustive(range(3), usual=[0]))
 def test_each_window_has_what_counting_by_hand_finds(site, seed, monkeypatch):
     monkeypatch.setattr(windows, "_AT_ONCE", 17)
     pick = random.Random(seed)

@@ -46,6 +46,7 @@ def test_the_middle_passes_over_the_extremes_and_what_is_absent():
     np.testing.assert_array_equal(middle([*columns.T]), [4, 7, np.nan])
 
 
+@pytest.mark.slow
 def test_among_two_thousand_restless_cells_only_the_faults_are_found(rng):
     def moods(daily, hourly):
         return np.repeat(rng.lognormal(0, daily, (DAYS, 2000)), 24, 0) * rng.lognormal(0, hourly, (DAYS * 24, 2000))

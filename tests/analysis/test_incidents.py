@@ -10,6 +10,8 @@ from support.http_client import client_of
 from zebralog import Store
 from zebralog.core.errors import UsageError
 
+pytestmark = pytest.mark.slow
+
 START, DAYS, ROWS = datetime(2025, 3, 3, tzinfo=UTC), 10, 120_000
 DECLARATION = """
 [columns]

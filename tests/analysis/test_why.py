@@ -3,14 +3,18 @@
 import shlex
 import shutil
 from datetime import UTC, datetime, timedelta
+from itertools import product
 
 import numpy as np
 import polars as pl
 import pytest
 from support.http_client import client_of
+from support.tiers import exhaustive
 
 from zebralog import Store
 from zebralog.analysis import gathering
+
+pytestmark = pytest.mark.slow
 
 DAY = datetime(2025, 3, 14, tzinfo=UTC)  # a Friday; the store also has the four days before
 ROWS = 2400  # an hour
@@ -113,6 +117,11 @@ def store(shop, monkeypatch):
     return shop
 
 
+def further(*case):
+    """Another measure of a fault that has a case already."""
+    return pytest.param(*case, marks=pytest.mark.exhaustive)
+
+
 def during(fault):
     since = DAY + timedelta(hours=[*FAULTS].index(fault))
     return {"since": since.isoformat(), "until": (since + timedelta(hours=1)).isoformat()}
@@ -127,7 +136,7 @@ def options(fault):
     [
         ("server", "failure_rate", [("changed", {"server": "s3"})]),
         ("server", "success_rate", [("changed", {"server": "s3"})]),
-        ("server", "failures", [("changed", {"server": "s3"})]),
+        further("server", "failures", [("changed", {"server": "s3"})]),
         ("three columns", "failure_rate", [("changed", {"server": "s1", "town": "t2", "app": "phone"})]),
         ("two causes", "failure_rate", [("changed", {"server": "s2"}), ("changed", {"town": "t7"})]),
         ("two of three", "failure_rate", [("changed", {"server": "s0"}), ("changed", {"server": "s1"})]),
@@ -135,16 +144,17 @@ def options(fault):
         ("half", "rows", [("changed", {})]),
         ("shift", "failure_rate", [("shifted", {"app": "legacy"})]),
         ("gone", "rows", [("gone", {"town": "t4"})]),
-        ("gone", "paid", [("gone", {"town": "t4"})]),
+        further("gone", "paid", [("gone", {"town": "t4"})]),
         ("new", "rows", [("new", {"customer": "robot"})]),
         ("new", "failure_rate", [("new", {"customer": "robot"})]),
         ("slow", "mean_ms", [("changed", {"town": "t9"})]),
         ("slow", "p95_ms", [("changed", {"town": "t9"})]),
-        ("dear", "paid", [("changed", {"app": "tv"})]),
+        further("dear", "paid", [("changed", {"app": "tv"})]),
         ("dear", "profit", [("changed", {"app": "tv"})]),
         ("three records", "failure_rate", [("changed", {"server": "s5"})]),
         ("one giant", "mean_ms", []),
-        *(("quiet", measure, []) for measure in ("failure_rate", "rows", "paid", "mean_ms", "p95_ms")),
+        *(("quiet", measure, []) for measure in ("failure_rate", "rows", "p95_ms")),
+        *(further("quiet", measure, []) for measure in ("paid", "mean_ms")),
     ],
 )
 def test_the_planted_causes_are_the_answers(store, fault, measure, causes):
@@ -165,16 +175,23 @@ def test_against_a_single_span(store, fault, measure, causes):
     assert [each["where"] for each in store.why("shop", measure, compare="1d", **during(fault))] == causes
 
 
-@pytest.mark.parametrize("is_cached", [False, True])
-def test_of_many_rows_only_the_telling_values_are_combined(store, tmp_path, monkeypatch, is_cached):
+QUESTIONS = [("two causes", "failure_rate"), ("new", "rows"), ("shift", "failure_rate")]
+
+
+@pytest.mark.parametrize(
+    ("question", "is_cached"),
+    exhaustive(product(QUESTIONS, [False, True]), usual=[(QUESTIONS[0], True), (QUESTIONS[1], False)]),
+    ids=str,
+)
+def test_of_many_rows_only_the_telling_values_are_combined(store, tmp_path, monkeypatch, question, is_cached):
     if is_cached:
         store = Store(shutil.copytree(store.path, tmp_path / "cached"))
         (store.path / "zebra.toml").write_text('timezone = "UTC"\n[cache]\nleast_rows = 1\n')
         assert store.tidy().cached
-    questions = [("two causes", "failure_rate"), ("new", "rows"), ("shift", "failure_rate")]
-    exact = [store.why("shop", measure, **during(fault)) for fault, measure in questions]
+    fault, measure = question
+    exact = store.why("shop", measure, **during(fault))
     monkeypatch.setattr(gathering, "MANY_ROWS", 0)
-    assert [store.why("shop", measure, **during(fault)) for fault, measure in questions] == exact
+    assert store.why("shop", measure, **during(fault)) == exact
 
 
 def test_an_answer_agrees_with_the_rows_that_its_command_shows(store, zebra):
@@ -234,18 +251,22 @@ def test_a_client_that_comes_on_some_days_is_no_cause(tmp_path):
     assert store.why("shop", "rows", **during("quiet")) == []
 
 
-@pytest.mark.parametrize("usual_risk", [0.0, 0.0002])
+RISES = {
+    "a few new rows": (where(luck < 0.015, town="t99", risk=1.0), {"town": "t99"}),
+    "many new rows": (where(luck < 0.3, town="t99", risk=1.0), {"town": "t99"}),
+    "one town": (where(town == "t3", risk=0.2), {"town": "t3"}),
+    "everywhere": (where(True, risk=0.02), {}),
+}
+
+
 @pytest.mark.parametrize(
-    ("fault", "cause"),
-    [
-        (where(luck < 0.015, town="t99", risk=1.0), {"town": "t99"}),
-        (where(luck < 0.3, town="t99", risk=1.0), {"town": "t99"}),
-        (where(town == "t3", risk=0.2), {"town": "t3"}),
-        (where(True, risk=0.02), {}),
-    ],
+    ("rise", "usual_risk"),
+    exhaustive(
+        product(RISES, [0.0, 0.0002]), usual=[("a few new rows", 0.0002), ("one town", 0.0), ("everywhere", 0.0)]
+    ),
 )
-def test_failures_that_rose_from_next_to_none(tmp_path, usual_risk, fault, cause):
-    rng = np.random.default_rng(1)
+def test_failures_that_rose_from_next_to_none(tmp_path, rise, usual_risk):
+    rng, (fault, cause) = np.random.default_rng(1), RISES[rise]
     hours = [usual_hour(DAY - timedelta(days=back), rng).with_columns(risk=usual_risk) for back in range(4)]
     fails = pl.col("fate") < pl.col("risk")
     pl.concat([*hours[:0:-1], fault(hours[0])]).select(

@@ -27,6 +27,7 @@ def xdr_records(fault):
         yield xdr_line(ms=START_MS + second * 1000, **record | (fault(record) if second >= 900 else {}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "measure", "where", "said"),
     [
@@ -62,6 +63,7 @@ def test_a_measure_of_a_funnel_is_refused(store):
         store.why("web", "share_of_first")
 
 
+@pytest.mark.slow
 def test_web_tells_the_error_patterns_that_rose(store, write):
     rng, requests, errors = random.Random(3), [], []
     for second in range(1800):

@@ -1,5 +1,6 @@
 """A store's own declarations."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -37,10 +38,19 @@ def declare(store, text, name="web"):
     (store.path / "datasets" / f"{name}.toml").write_text(text, "utf-8")
 
 
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prepared")
+    lines = web_line("/shop/1"), web_line("/shop/2", ip="192.0.2.2"), web_line("/blog/1")
+    (folder / "web.log").write_text("".join(f"{line}\n" for line in lines))
+    (folder / "xdr.csv").write_text(f"{xdr_line()}\n")
+    Store(folder / "store").load(folder / "web.log", folder / "xdr.csv", timezone="UTC")
+    return folder / "store"
+
+
 @pytest.fixture
-def loaded(store, write):
-    store.load(write([web_line("/shop/1"), web_line("/shop/2", ip="192.0.2.2"), web_line("/blog/1")]))
-    store.load(write([xdr_line()], "xdr.csv"))
+def loaded(prepared, store):
+    shutil.copytree(prepared, store.path, dirs_exist_ok=True)
     return store
 
 
@@ -50,6 +60,7 @@ def client(loaded):
         yield client
 
 
+@pytest.mark.slow
 def test_an_extension_reaches_every_command(loaded, client, zebra, tmp_path):
     assert client.get("/api/web/reports/heavy").status_code == 404
     declare(loaded, SECTIONS)
@@ -72,6 +83,7 @@ def test_an_extension_reaches_every_command(loaded, client, zebra, tmp_path):
     assert loaded.forget("section=blog") == {"web": 1}
 
 
+@pytest.mark.slow
 def test_a_changed_measure_is_published_anew(loaded, tmp_path):
     for divisor in (1000, 1):
         declare(loaded, SECTIONS.replace("1000", str(divisor)))
@@ -105,18 +117,31 @@ def test_a_changed_measure_is_published_anew(loaded, tmp_path):
         ('[macros]\n"a() AS 1; DROP VIEW web; CREATE MACRO b()" = "1"', "macros: cannot read"),
     ],
 )
-def test_a_fault_names_its_place_and_stops_only_its_dataset(loaded, text, message):
+def test_a_fault_names_its_place(loaded, text, message):
     declare(loaded, text)
-    for ask in (
-        lambda: loaded.report("web", "overview"),
-        lambda: loaded.sql("FROM web"),
-        lambda: loaded.forget("ip=::1"),
-    ):
+    with pytest.raises(ZebraError, match=rf"datasets.web\.toml: .*{message}"):
+        loaded.report("web", "overview")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        pytest.param("[measure.a]", "no key 'measure'", id="in the keys"),
+        pytest.param('[views]\nxdr = "FROM facts"', "views.xdr", id="beside another dataset"),
+        pytest.param("[views]\na = \"WITH x AS (COPY facts TO 'x') SELECT 1\"", "views.a", id="in SQL that writes"),
+        pytest.param('[measures.a]\nsql = "sum(byts)"', "measures.a.sql: .*byts", id="in SQL that does not bind"),
+    ],
+)
+def test_a_fault_stops_only_its_dataset(loaded, text, message):
+    declare(loaded, text)
+    for ask in (lambda: loaded.sql("FROM web"), lambda: loaded.forget("ip=::1")):
         with pytest.raises(ZebraError, match=rf"datasets.web\.toml: .*{message}"):
             ask()
     assert loaded.sql("SELECT count(*) FROM xdr").item() == 1
 
 
+@pytest.mark.slow
 def test_the_dashboard_and_status_show_a_fault(loaded, client, zebra):
     declare(loaded, '[measures.a]\nsql = "sum(byts)"')
     assert (client.get("/xdr").status_code, client.get("/sql").status_code) == (200, 200)

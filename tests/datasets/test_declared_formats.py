@@ -96,6 +96,7 @@ def test_a_fault_names_the_file_and_the_key(tmp_path, old, new, said):
     assert store.load(saved(tmp_path, '::1 - - [03/Mar/2025:10:15:00 +0100] "GET / HTTP/1.1" 200 5\n')).loaded == 1
 
 
+@pytest.mark.slow
 def test_a_store_can_say_all_that_the_built_in_web_formats_do(tmp_path):
     formats = {f"my-{file.stem}": tomllib.loads(file.read_text("utf-8")) for file in DECLARED.glob("*.toml")}
     for sample in (sample for format in formats.values() for sample in format["samples"]):

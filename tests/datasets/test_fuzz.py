@@ -11,7 +11,8 @@ from contextlib import suppress
 import pytest
 from support.captures import ORDER, json_line, message
 from support.damage import damaged
-from support.logs import xdr_fields, xdr_line
+from support.logs import web_line, xdr_fields, xdr_line
+from support.tiers import exhaustive
 from support.track import record
 from support.web_formats import DECLARATIONS, WRAPPINGS
 
@@ -19,6 +20,8 @@ from zebralog import Lake, UsageError, ZebraError
 from zebralog.core.settings import Settings
 from zebralog.datasets.web.formats import pasted_format
 from zebralog.native.columns import is_utf8
+
+pytestmark = pytest.mark.slow
 
 FIRST, LAST = map(int, os.environ.get("ZEBRA_FUZZ_SEEDS", "0-0").split("-"))
 LOG_FORMATS = [
@@ -55,12 +58,20 @@ def test_xdr(store, write, pick):
     check_load(store, write, pick, samples, 300)
 
 
-def test_web(store, write, pick):
+@pytest.mark.parametrize("is_wrapped", exhaustive([False, True], usual=[False]))
+def test_web(store, write, pick, is_wrapped):
+    """Every format, bare or in some wrapper."""
     wrappings, samples = list(WRAPPINGS.values()), []
     for declared in DECLARATIONS.values():
         line = pick.choice(declared["samples"])["line"]
-        samples += [line] if declared["shape"]["kind"] == "w3c" else [line, pick.choice(wrappings[1:])(line)]
+        samples.append(pick.choice(wrappings[1:])(line) if is_wrapped and declared["shape"]["kind"] != "w3c" else line)
     check_load(store, write, pick, samples, 100, anonymize=pick.random() < 0.5)
+
+
+def test_wrappers(store, write, pick):
+    check_load(
+        store, write, pick, [wrap(web_line(f"/{n}")) for n, wrap in enumerate(WRAPPINGS.values())], 100, anonymize=True
+    )
 
 
 def test_track(store, write, pick):
@@ -87,10 +98,16 @@ def test_lake(write, tmp_path, pick):
     write(b"\n".join([b"a|b|c"] * 200 + lines), "lake/t/k=1/part")
     lake = Lake(tmp_path / "lake", delimiter="|", header=False, quote="")
     queries = ["t column0 > '1996' column1 ANY_LIKE ['156%6','%é_']", "t \"k\" != 'it''s' column2 NONE_LIKE ['_\\%%']"]
+    rows = [line.split(b"|") for line in b"\n".join(lines).split(b"\n")]
+    assert lake.count("t column0 = '1996-08-20'") == sum(row[0] == b"1996-08-20" for row in rows)
+    refused = 0
+    for query in queries * 150:
+        try:
+            lake.count(damaged(pick, query).decode(errors="surrogateescape"))
+        except ZebraError:  # anything else is a crash
+            refused += 1
+    assert 0 < refused < 300
     assert lake.count("t column0 = 'a' column1 ALL_LIKE ['_']") == 200
-    for query in queries * 500:
-        with suppress(ZebraError):
-            assert 0 <= lake.count(damaged(pick, query).decode(errors="surrogateescape")) <= 800
 
 
 def test_the_kernel_knows_utf8_as_python_does(pick):

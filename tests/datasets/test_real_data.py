@@ -1,14 +1,16 @@
 """Files that nobody on this project wrote, with answers computed elsewhere."""
 
-import os
+import json
 import subprocess
-import sys
-from pathlib import Path
 
 import polars as pl
 import pytest
+from support.tiers import exhaustive
 
 from zebralog import Store
+
+pytestmark = pytest.mark.slow
+PARTS = 8
 
 
 @pytest.fixture(scope="module")
@@ -31,12 +33,24 @@ def test_download_rate(real):
     assert (found["attempts"], round(found["download_kbps"])) == (236, 3154)
 
 
-@pytest.mark.parametrize("name", ["xdr", "web", "track", "capture", "formats", "lake"])
-def test_cases(shared, name):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    command = [sys.executable, shared / "cases/check.py", shared / f"cases/{name}.json"]
-    run = subprocess.run(command, env=os.environ | {"PATH": path}, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout
+@pytest.mark.parametrize("part", exhaustive(range(PARTS), usual=[0]))
+def test_cases(shared, zebra, monkeypatch, part):
+    """The cases' own script judges them, but its commands run in this process."""
+
+    def run(folder, *arguments):
+        (folder / "store").mkdir(exist_ok=True)
+        (folder / "store/zebra.toml").write_text('timezone = "UTC"')
+        monkeypatch.setenv("ZEBRA_STORE", str(folder / "store"))
+        done = zebra(*arguments)
+        return subprocess.CompletedProcess(arguments, done.code, done.out, done.err)
+
+    script = {"__name__": "check", "__file__": shared / "cases/check.py"}
+    exec(script["__file__"].read_text("utf-8"), script)
+    script["zebra"] = run
+    files = (shared / f"cases/{name}.json" for name in ("track", "xdr", "web", "capture", "formats", "lake"))
+    cases = [case for file in files for case in json.loads(file.read_text("utf-8"))][part::PARTS]
+    assert cases
+    assert {case["id"]: fault for case in cases if (fault := script["fault"](case))} == {}
 
 
 @pytest.mark.parametrize("name", ["causes/000.csv", "causes/006.csv", "counts/nyc_taxi.csv"])

@@ -12,10 +12,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 import pytest
+from support.small_demo import small_demo
+from support.tiers import exhaustive
 
 from zebralog import Store
 from zebralog.demo import FAULTS, make_up
 from zebralog.demo.clock import Clock
+
+pytestmark = pytest.mark.slow
 
 SHANGHAI = ZoneInfo("Asia/Shanghai")
 END = datetime(2025, 3, 12, 15, 30, tzinfo=SHANGHAI)
@@ -57,12 +61,14 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_second_call_replaces_the_first_and_the_seed_decides_the_bytes(made_up, folder, tmp_path):
-    make_up(tmp_path, end=END, seed=2)
-    other, ours = contents(tmp_path), contents(folder)
-    assert [path.name for path in ours if ours[path] == other[path]] == ["cells.csv"]
-    make_up(tmp_path, end=END)
-    assert contents(tmp_path) == ours
+def test_a_second_call_replaces_the_first_and_the_seed_decides_the_bytes(tmp_path):
+    with small_demo():
+        for folder, seed in (("a", 1), ("b", 2)):
+            make_up(tmp_path / folder, end=END, seed=seed)
+        ours, other = contents(tmp_path / "a"), contents(tmp_path / "b")
+        assert [path.name for path in ours if ours[path] == other[path]] == ["cells.csv"]
+        make_up(tmp_path / "b", end=END, seed=1)
+    assert contents(tmp_path / "b") == ours
 
 
 def test_xdr_records_are_whole_and_fill_the_weeks(xdr_lines):
@@ -148,7 +154,9 @@ def test_an_end_without_a_zone_is_the_machines_time():
 
 
 # The second has faults on a weekend on which the clocks change.
-@pytest.mark.parametrize("end", [END, datetime(2025, 3, 11, 3, 7, tzinfo=ZoneInfo("America/New_York"))], ids=str)
+@pytest.mark.parametrize(
+    "end", exhaustive([END, datetime(2025, 3, 11, 3, 7, tzinfo=ZoneInfo("America/New_York"))], usual=[END]), ids=str
+)
 def test_every_fault_is_found_and_named_and_nothing_else(made_up, tmp_path, end):
     logs = (made_up if end == END else make_up(tmp_path, end=end)).logs
     (path := tmp_path / "store").mkdir()
@@ -166,7 +174,8 @@ def test_every_fault_is_found_and_named_and_nothing_else(made_up, tmp_path, end)
 
 
 def test_the_demo_loads_a_store_of_its_own(zebra, store, tmp_path):
-    run = zebra("demo", "--no-serve", "--folder", tmp_path / "demo")
+    with small_demo():
+        run = zebra("demo", "--no-serve", "--folder", tmp_path / "demo")
     assert run.code == 0
     assert "None of it is real traffic" in run.err
     assert "Central Station 2" in run.out

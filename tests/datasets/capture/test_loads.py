@@ -2,9 +2,6 @@
 
 import json
 import re
-import socket
-import subprocess
-import time
 from datetime import UTC, date, datetime
 from itertools import product
 from urllib.parse import quote
@@ -13,9 +10,10 @@ import polars as pl
 import pytest
 from support import ROOT
 from support.captures import ORDER, all_stored_text, json_line, message, one_rule
-from support.following import eventually
 from support.logs import rows
 from support.servers import free_port
+from support.tiers import exhaustive
+from support.web_servers import running_nginx, send, wait_for_lines
 
 from zebralog import Store
 from zebralog.datasets.rules.model import RuleError, Rules
@@ -32,6 +30,7 @@ def encoded(text, times):
     return encoded(quote(text, safe=""), times - 1) if times else text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", [message, json_line])
 def test_a_booking_is_stored_as_lists_that_others_can_read(store, write, tmp_path, line):
     store.rules.import_("airline")
@@ -94,8 +93,11 @@ def test_separators_line_ends_and_escapes_inside_values(store, write):
     assert "secret" not in all_stored_text(store)
 
 
-@pytest.mark.parametrize("times", [0, 1, 2])
-@pytest.mark.parametrize("line", [message, json_line])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "times"),
+    exhaustive(product([message, json_line], [0, 1, 2]), usual=[(message, 0), (json_line, 1), (message, 2)]),
+)
 def test_nothing_personal_is_stored(store, write, line, times):
     store.rules.save(one_rule("query", name=("secret", "who[]"), note=("text", "q")), "")
     texts = [encoded(f'"{text}"', times).replace(" ", "+") for text in PERSONAL]
@@ -123,6 +125,7 @@ def test_masking_keeps_values_countable_and_leaves_the_rest():
     assert masked(*plain) == plain
 
 
+@pytest.mark.slow
 def test_a_load_picks_up_a_change_of_rules(store, write):
     store.rules.save(Rules.checked({"default_labels": {"era": "old"}}), "")
 
@@ -143,37 +146,24 @@ def test_a_load_picks_up_a_change_of_rules(store, write):
         store.rules.save(one_rule("query", numbers=("text", "n")), "")
 
 
+@pytest.mark.slow
 def test_the_nginx_configuration_in_the_docs(program, store, tmp_path):
     docs = (ROOT / "docs/captures.md").read_text("utf-8")
     *formats, location = re.findall("```nginx\n(.*?)```", docs, re.DOTALL)
     location = location.replace("/var/log/nginx/capture.log", f"{tmp_path}/a.log capture; access_log {tmp_path}/b.log")
     port, backend = free_port(), free_port()
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    (tmp_path / "nginx.conf").write_text(
-        f"""daemon off; master_process off; pid {tmp_path}/pid; events {{}}
-        http {{ {"".join(f"{kind}_temp_path {tmp_path}/tmp;" for kind in kinds)} access_log off; {"".join(formats)}
-            upstream backend {{ server 127.0.0.1:{backend}; }}
-            server {{ listen 127.0.0.1:{backend}; return 204; }}
-            server {{ listen 127.0.0.1:{port}; {location} }} }}"""
-    )
+    http = f"""access_log off; {"".join(formats)}
+        upstream backend {{ server 127.0.0.1:{backend}; }}
+        server {{ listen 127.0.0.1:{backend}; return 204; }}
+        server {{ listen 127.0.0.1:{port}; {location} }}"""
     sent = [("广州", "Shop/2.1"), ('"\\x22\n#CS#', 'Slate 8"'), ("x" * 100_000, "a#CS#198.51.100.66#CS#b")]
-    with subprocess.Popen([program("nginx"), "-e", tmp_path / "error.log", "-c", tmp_path / "nginx.conf"]) as nginx:
-        try:
-            for _ in range(200):
-                if (tmp_path / "pid").exists():
-                    break
-                time.sleep(0.05)
-            for text, agent in sent:
-                body = json.dumps({"q": text}, ensure_ascii=False, indent=1).encode()
-                head = f"POST /s HTTP/1.0\r\nUser-Agent: {agent}\r\nContent-Length: {len(body)}\r\n\r\n"
-                with socket.create_connection(("127.0.0.1", port), 10) as connection:
-                    connection.sendall(head.encode() + body)
-                    while connection.recv(4096):
-                        pass
-            # nginx logs a request after it has answered.
-            eventually(lambda: (tmp_path / "b.log").read_bytes().count(b"\n"), len(sent))
-        finally:
-            nginx.terminate()
+    with running_nginx(program, tmp_path, http):
+        for text, agent in sent:
+            body = json.dumps({"q": text}, ensure_ascii=False, indent=1).encode()
+            send(
+                port, f"POST /s HTTP/1.0\r\nUser-Agent: {agent}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+            )
+        wait_for_lines(tmp_path / "b.log", len(sent))
     store.rules.save(one_rule("json", q=("text", "$.q")), "")
     assert store.load(tmp_path / "a.log", tmp_path / "b.log").formats == {"capture": 1, "capture-json": 1}
     expected = [*sent[:2], (sent[2][0], None), *sent]

@@ -158,6 +158,7 @@ def test_a_bad_row_is_named(zebra, write, change, said):
     assert zebra("rules", "import", file).err.startswith(f"zebra: {file}:3: {said}")
 
 
+@pytest.mark.slow
 def test_a_table_in_a_database(zebra, store, database):
     fill(database.url)
     refused = zebra("rules", "import", database.url, "--table", "analyzerules")
@@ -168,6 +169,7 @@ def test_a_table_in_a_database(zebra, store, database):
     check_table_was_imported(zebra)
 
 
+@pytest.mark.slow
 def test_a_password_needs_no_escaping_and_is_never_shown(zebra, postgres):
     postgres.sql("CREATE ROLE reader LOGIN PASSWORD 'hunter@2/x'")
     url = postgres.url.replace(f"zebra:{PASSWORD}", "reader:hunter@2/x")

@@ -3,9 +3,12 @@
 import json
 import random
 import uuid
+from itertools import product
 
 import pytest
 from support.logs import rows, web_line
+from support.parsing import read
+from support.tiers import exhaustive
 from support.web_formats import WRAPPINGS
 
 from zebralog import IncompleteLoadError
@@ -40,12 +43,11 @@ TEMPLATES = [
 
 
 @pytest.mark.parametrize("name", DECLARED.formats)
-def test_samples(store, write, name):
+def test_samples(name):
     check(declared_format(DECLARED, name, Settings(timezone="UTC"), "utf-8"), DECLARED.formats[name])
-    for number, wrapping in enumerate(["bare", "Docker", "syslog"]):
-        lines = [WRAPPINGS[wrapping](sample.line) for sample in DECLARED.formats[name].samples]
-        summary = store.load(write(lines, wrapping), source=str(number))
-        assert (summary.formats, summary.loaded) == ({name: 1}, len(lines))
+    for wrapping in ("bare", "Docker", "syslog"):
+        found = read([WRAPPINGS[wrapping](sample.line) for sample in DECLARED.formats[name].samples])
+        assert (found.format, found.frame.height) == (name, len(DECLARED.formats[name].samples))
 
 
 def test_a_stack_trace_is_one_entry(store, write):
@@ -63,6 +65,7 @@ def test_an_entry_stays_whole_at_the_end_of_a_block(store, write, monkeypatch):
     assert rows(store, "ip, message[-8:]", "error_log") == [("192.0.2.7", "upstream")] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrapping", ["bare", "Docker", "syslog"])
 def test_an_entry_among_access_lines_stays_whole(store, write, monkeypatch, wrapping):
     monkeypatch.setattr("zebralog.ingest.pipeline.BLOCK_LINES", 7)
@@ -90,6 +93,7 @@ def test_messages_of_one_template_have_one_pattern(store, write):
     assert len(set(patterns)) == len({*zip(templates, patterns, strict=True)}) == len(TEMPLATES), set(patterns)
 
 
+@pytest.mark.slow
 def test_anonymizing_and_forgetting(store, write, zebra):
     theirs = f"{START}192.0.2.7 was refused{CONTEXT}"
     assert zebra("load", write([theirs], "a.log"), "--anonymize").code == 0
@@ -100,17 +104,22 @@ def test_anonymizing_and_forgetting(store, write, zebra):
     assert rows(store, "ip", "error_log") == [("192.0.2.0",)]
 
 
-@pytest.mark.parametrize("wrapping", ["bare", "Docker"])
-@pytest.mark.parametrize("requests", [1, 30])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("wrapping", "requests"), exhaustive(product(["bare", "Docker"], [1, 30]), usual=[("bare", 1), ("Docker", 30)])
+)
 def test_one_stream_fills_both_datasets(store, write, zebra, wrapping, requests):
     lines = [*PHP, *(web_line(f"/{n}?token=hunter2") for n in range(requests)), "stray", *[f"{START}a{CONTEXT}"] * 3]
     file = write([WRAPPINGS[wrapping](line) for line in lines])
     for again in ([], ["--again"]):
         assert zebra("load", file, "--anonymize", *again).code == 0
-        assert rows(store, "line_number", "web") == [(6 + n,) for n in range(requests)]
-        assert rows(store, "line_number", "error_log") == [(1,), *((requests + n,) for n in (7, 8, 9))]
-        assert rows(store, "line_number", "rejects") == [(requests + 6,)]
-    stored = str([store.sql(f"FROM {view}").rows() for view in ("web", "error_log")])
+        web, errors, rejects = (
+            store.sql(f"FROM {view} ORDER BY line_number") for view in ("web", "error_log", "rejects")
+        )
+        assert [*web["line_number"]] == [6 + n for n in range(requests)]
+        assert [*errors["line_number"]] == [1, *(requests + n for n in (7, 8, 9))]
+        assert [*rejects["line_number"]] == [requests + 6]
+    stored = str([web.rows(), errors.rows()])
     assert not [secret for secret in ("hunter2", "192.0.2.7", "192.0.2.1") if secret in stored]
 
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 from support.logs import rows
+from support.parsing import load_apart, read
 from support.track import AGENT, FIELDS, record
 
 from zebralog import ZebraError
@@ -28,11 +29,16 @@ def test_a_record_is_read_and_enriched(store, write, separator, width):
     assert "SECRET" not in str(row)
 
 
-@pytest.mark.parametrize("absent", ["", "\\N", "null", "NULL", " ", '""'])
-def test_absent_values(store, write, absent):
-    names = [name for name in FIELDS if name not in ("time", "cookie")]
-    store.load(write([record(**dict.fromkeys(names, absent))]))
-    assert set(rows(store, ", ".join([*names, "page_id", "country"]), "track")[0]) == {None}
+def test_absent_values(store, write):
+    names, spellings = (
+        [name for name in FIELDS if name not in ("time", "cookie")],
+        ["", "\\N", "null", "NULL", " ", '""'],
+    )
+    load_apart(store, write, {n: [record(**dict.fromkeys(names, absent))] for n, absent in enumerate(spellings)})
+    found = rows(store, ", ".join([*names, "page_id", "country"]), "track")
+    assert {absent: set(row) for absent, row in zip(spellings, found, strict=True)} == {
+        absent: {None} for absent in spellings
+    }
 
 
 @pytest.mark.parametrize(
@@ -45,9 +51,10 @@ def test_absent_values(store, write, absent):
         pytest.param(lambda line: line.replace("2013-07-21 09", "2013/7/21 9"), id="a spreadsheet's time"),
     ],
 )
-def test_other_ways_of_saving(store, write, save):
-    store.load(write([save(record("\t", 36, keyword='27" "tv"'))]))
-    assert rows(store, "id, keyword, hour(time), user_agent", "track") == [("2096001", '27" "tv"', 9, AGENT)]
+def test_other_ways_of_saving(save):
+    found = read([save(record("\t", 36, keyword='27" "tv"'))])
+    time = datetime(2013, 7, 21, 9, 30, 1, tzinfo=UTC)
+    assert found.rows("id, keyword, time, user_agent") == [("2096001", '27" "tv"', time, AGENT)]
 
 
 def test_headers_and_blank_lines_are_skipped(store, write):
@@ -58,10 +65,10 @@ def test_headers_and_blank_lines_are_skipped(store, write):
 
 @LAYOUTS
 @pytest.mark.parametrize("name", ["url", "cookie", "user_agent"])
-def test_a_separator_inside_a_value_shifts_nothing(store, write, separator, width, name):
-    store.load(write([record(separator, width, **{name: f"a{separator}b"}), record(separator, width)]))
-    assert rows(store, "line_number, user_agent", "track") == [(2, AGENT)]
-    assert rows(store, "line_number, reason[:16]", "rejects") == [(1, "too many columns")]
+def test_a_separator_inside_a_value_shifts_nothing(separator, width, name):
+    found = read([record(separator, width, **{name: f"a{separator}b"}), record(separator, width)])
+    assert found.rows("line_number, user_agent") == [(2, AGENT)]
+    assert [(number, reason[:16]) for number, reason in found.rejects] == [(1, "too many columns")]
 
 
 def test_a_reject_keeps_its_id_url_and_time(store, write):
@@ -75,6 +82,7 @@ def test_a_reject_keeps_its_id_url_and_time(store, write):
     ]
 
 
+@pytest.mark.slow
 @LAYOUTS
 def test_damage_never_stores_a_cookie_or_a_cut_value(store, write, separator, width):
     line, draw = record(separator, width), random.Random(1)

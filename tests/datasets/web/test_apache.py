@@ -5,8 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.logs import rows
+from support.parsing import read
 from support.servers import free_port
 from support.web_servers import is_listening, running, send, wait_for_lines
+
+pytestmark = pytest.mark.slow
 
 COMMON = r"%h %l %u %t \"%r\" %>s %O"
 HEADERS = r"\"%{Referer}i\" \"%{User-Agent}i\""
@@ -56,15 +59,16 @@ def served(program, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_what_was_sent_is_read_back(store, served, name):
+def test_what_was_sent_is_read_back(served, name):
     folder, start, sizes = served
-    assert store.load(folder / f"{name}.log").formats == {name: 1}
+    found = read((folder / f"{name}.log").read_bytes())
+    assert found.format == name
     host = "shop.example" if name == "vhost" else None
-    assert rows(store, "ip, host, url, status, bytes, referrer, user_agent", "web") == [
+    assert found.rows("ip, host, url, status, bytes, referrer, user_agent") == [
         ("127.0.0.1", host, url, status, size, *((None, None) if name == "common" else (referrer, agent)))
         for (url, referrer, agent, status), size in zip(SENT, sizes, strict=True)
     ]
-    assert all(start <= time < start + timedelta(minutes=5) for (time,) in rows(store, "time", "web"))
+    assert all(start <= time < start + timedelta(minutes=5) for (time,) in found.rows("time"))
 
 
 def test_the_error_log_is_read_back(store, served):

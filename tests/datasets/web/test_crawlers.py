@@ -61,6 +61,7 @@ def test_categories(store, write):
     assert dict(rows(store, "user_agent, bot_category", "web")) == expected
 
 
+@pytest.mark.slow
 def test_categories_agree_with_matomos(store):
     """Its Device Detector has no category for SEO or tools, and counts many an SEO crawler as a search engine."""
     file = distribution("device-detector").locate_file("device_detector/tests/fixtures/upstream/bots.yml")
@@ -149,6 +150,7 @@ def test_ranges_of_every_length_agree_with_ipaddress(store, write):
     assert verdicts(store) == [any(each in network for network in networks) for each in addresses]
 
 
+@pytest.mark.slow
 def test_reports_copies_and_servers_follow_the_ranges(store, write):
     store.folder.settings_file.write_text("[cache]\nleast_rows = 1")
     store.load(write([line("66.249.64.1"), line("5.6.7.8"), line("5.6.7.9", GPTBOT), line("5.6.7.8", CHROME)]))
@@ -176,6 +178,7 @@ def dask(tmp_path):
     yield from started(tmp_path, workers=1)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same(store, write, dask):
     store.load(write([line("66.249.64.1"), line("5.6.7.9", GPTBOT)]))
     fetch(store)
@@ -200,6 +203,7 @@ def test_a_store_of_format_1(store):
     assert store.sql(query).rows() == [("Googlebot", "search", False)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("language", "labels"), [("en", ["Search engines", "Fake"]), ("zh", ["搜索引擎", "冒充"])])
 def test_the_page_has_their_panels(store, write, tmp_path, language, labels):
     fetch(store)

@@ -5,6 +5,7 @@ import random
 
 import pytest
 from support.logs import rows, web_line
+from support.parsing import load_apart, read
 
 from zebralog import IncompleteLoadError
 from zebralog.core.settings import Settings
@@ -48,8 +49,8 @@ def written(design, *span):
     ]
 
 
-def stored(store):
-    return rows(store, ", ".join(COLUMNS), "web")
+def values(found):
+    return found.frame.select(COLUMNS).rows()
 
 
 @pytest.mark.parametrize(
@@ -71,11 +72,11 @@ def stored(store):
         COMMON + " {host}" + HEADERS + ' "10.0.0.5:8080"',
     ],
 )
-def test_a_lookalike_is_left_unread_and_named(store, write, design):
+def test_a_lookalike_is_left_unread_and_named(design):
     lines, expected = written(design)
-    (note,) = store.load(write(lines)).notes
-    assert stored(store) == expected
-    assert "left unread: field" in note
+    found = read(lines)
+    assert values(found) == expected
+    assert "left unread: field" in found.note
 
 
 @pytest.mark.parametrize("numbers", ["37 5120", "5120 37", "443 5120"])
@@ -86,11 +87,11 @@ def test_two_numbers_that_nothing_tells_apart_are_refused(store, write, numbers)
 
 @pytest.mark.parametrize("origin", ["http://{host}", "https://{host}:8443", "//{host}"])
 @pytest.mark.parametrize("design", [COMBINED, COMMON, COMMON + " MISS" + HEADERS])
-def test_a_server_that_logs_its_name_in_the_url_has_a_host(store, write, origin, design):
+def test_a_server_that_logs_its_name_in_the_url_has_a_host(origin, design):
     lines, expected = written(design.replace("{url}", origin + "{url}"))
-    store.load(write(lines))
-    assert stored(store) == expected
-    assert rows(store, "path", "web") == [(row[1],) for row in expected]
+    found = read(lines)
+    assert values(found) == expected
+    assert found.rows("path") == [(row[1],) for row in expected]
 
 
 @pytest.mark.parametrize(
@@ -101,16 +102,14 @@ def test_a_server_that_logs_its_name_in_the_url_has_a_host(store, write, origin,
         [web_line("//xmlrpc.php"), web_line("//blog/wp-login.php")],
     ],
 )
-def test_a_probe_names_no_host(store, write, lines):
-    store.load(write(lines))
-    assert rows(store, "host", "web") == [(None,)] * len(lines)
+def test_a_probe_names_no_host(lines):
+    assert read(lines).rows("host") == [(None,)] * len(lines)
 
 
-def test_echo_gives_its_size_and_time(store, write):
+def test_echo_gives_its_size_and_time():
     record = {"time": "2025-03-03T10:15:00Z", "remote_ip": "192.0.2.7", "method": "GET", "uri": "/a", "status": 200}
     record |= {"latency": 1500000, "latency_human": "1.5ms", "bytes_in": 7, "bytes_out": 512}
-    store.load(write([json.dumps(record)]))
-    assert rows(store, "bytes, duration_ms", "web") == [(512, 1.5)]
+    assert read([json.dumps(record)]).rows("bytes, duration_ms") == [(512, 1.5)]
 
 
 EDITS = [
@@ -127,10 +126,9 @@ EDITS = [
 
 
 @pytest.mark.parametrize(("before", "after"), EDITS)
-def test_lines_after_an_edit_of_the_format_are_right(store, write, before, after):
+def test_lines_after_an_edit_of_the_format_are_right(before, after):
     (old, old_rows), (new, new_rows) = written(before, 0, 200), written(after, 200, 240)
-    store.load(write(old + new))
-    assert stored(store) == old_rows + new_rows
+    assert values(read(old + new)) == old_rows + new_rows
 
 
 @pytest.mark.parametrize(("before", "after"), EDITS)
@@ -139,16 +137,16 @@ def test_a_later_block_is_right_or_rejected(before, after, count):
     sample, (lines, expected) = written(before)[0], written(after, 200, 200 + count)
     _, parser = max((each.fit(sample) for each in formats(Settings(), "utf-8", None)), key=lambda fit: fit[0])
     parsed = parser.parse(["".join(f"{line}\n" for line in lines).encode()])
-    read = parsed.rows.sort("index")
-    assert read.select(COLUMNS).rows() == [expected[at] for at in read["index"]]
-    assert read.height + parsed.rejects.height == count
-    assert count < 10 or read.height == count
+    kept = parsed.rows.sort("index")
+    assert kept.select(COLUMNS).rows() == [expected[at] for at in kept["index"]]
+    assert kept.height + parsed.rejects.height == count
+    assert count < 10 or kept.height == count
 
 
-def test_users_with_spaces_are_no_edit_of_an_inferred_format(store, write):
+def test_users_with_spaces_are_no_edit_of_an_inferred_format():
     lines, expected = written(COMMON + " {host}" + HEADERS)
-    store.load(write(lines[:-4] + [line.replace("- - [", "- Mei Lin [") for line in lines[-4:]]))
-    assert stored(store) == expected
+    found = read(lines[:-4] + [line.replace("- - [", "- Mei Lin [") for line in lines[-4:]])
+    assert values(found) == expected
 
 
 def caddy(path, headers):
@@ -169,9 +167,8 @@ W3C = "#Fields: date time c-ip cs-method cs-uri-stem sc-status sc-bytes "
 W3C_ROW = "2025-03-03 10:15:00 192.0.2.7 GET /chat 200 90 "
 
 
-@pytest.mark.parametrize(
-    ("plain", "sockets"),
-    [
+def test_a_websocket_without_status_101_is_a_stream(store, write):
+    cases = [
         ([caddy("/chat", {})], [caddy("/chat", {"Upgrade": ["websocket"]})]),
         ([traefik("/chat")], [traefik("/chat", request_Upgrade="websocket"), traefik("/api/websocket")]),
         ([W3C + "cs-protocol", W3C_ROW + "https"], [W3C_ROW + "wss"]),
@@ -181,8 +178,10 @@ W3C_ROW = "2025-03-03 10:15:00 192.0.2.7 GET /chat 200 90 "
             [bodiless("/ws?room=1"), bodiless("/cable"), bodiless("/?transport=websocket")],
         ),
         ([bodiless("/news")], [bodiless("/live/websocket")]),
-    ],
-)
-def test_a_websocket_without_status_101_is_a_stream(store, write, plain, sockets):
-    store.load(write(plain + sockets))
-    assert rows(store, "is_stream, valid", "web") == [(False, True)] + [(True, False)] * len(sockets)
+    ]
+    load_apart(store, write, {n: plain + sockets for n, (plain, sockets) in enumerate(cases)})
+    assert rows(store, "source, is_stream, valid", "web") == [
+        (str(n), is_stream, not is_stream)
+        for n, (_, sockets) in enumerate(cases)
+        for is_stream in [False] + [True] * len(sockets)
+    ]

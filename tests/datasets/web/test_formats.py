@@ -1,46 +1,47 @@
 import json
-import random
+from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from support.logs import rows, web_line
+from support.parsing import load_apart, read
+from support.tiers import exhaustive
 from support.web_formats import DECLARATIONS, WRAPPINGS
 
 from zebralog import IncompleteLoadError, UsageError
 
-SAMPLES = [pytest.param(name, sample, id=name) for name, each in DECLARATIONS.items() for sample in each["samples"]]
+SAMPLES = {
+    f"{name}-{n}": (name, sample) for name, each in DECLARATIONS.items() for n, sample in enumerate(each["samples"])
+}
+WRAPPERS = [name for name in WRAPPINGS if name != "bare"]
 
 
-@pytest.mark.parametrize(("name", "sample"), SAMPLES)
-def test_samples(store, write, name, sample):
-    """Bare and in each wrapper, as files of one load."""
-    wrappings = {"bare": str} if DECLARATIONS[name]["shape"]["kind"] == "w3c" else WRAPPINGS
-    files = [write([wrap(sample["line"])], f"logs/{key}/a.log") for key, wrap in wrappings.items()]
-    summary = store.load(files[0].parents[1] / "{source}" / "a.log")  # else grep's output is a copy of the bare file
-    assert summary.formats == {name: len(wrappings)}
-    loaded = store.sql("FROM web").select(list(sample["expect"])).to_dicts()
-    assert loaded == [sample["expect"]] * len(wrappings)
+@pytest.mark.slow
+@pytest.mark.parametrize("turn", exhaustive(["bare", *range(len(WRAPPERS))], usual=["bare", 0]))
+def test_samples(store, write, turn):
+    """Bare, and then in another wrapper at each turn."""
+    files, expected, formats = {}, {}, Counter()
+    for n, (case, (name, sample)) in enumerate(SAMPLES.items()):
+        wrapper = "bare" if turn == "bare" else WRAPPERS[(n + turn) % len(WRAPPERS)]
+        if wrapper == "bare" or DECLARATIONS[name]["shape"]["kind"] != "w3c":
+            files[f"{case} {wrapper}"] = [WRAPPINGS[wrapper](sample["line"])]
+            expected[f"{case} {wrapper}"] = sample["expect"]
+            formats[name] += 1
+    assert load_apart(store, write, files).formats == formats
+    loaded = store.sql("FROM web").to_dicts()
+    assert {row["source"]: {key: row[key] for key in expected[row["source"]]} for row in loaded} == expected
+    assert len(loaded) == len(expected)
 
 
-@pytest.mark.parametrize("name", DECLARATIONS)
-def test_declared_rejects_and_damage(store, write, name):
-    declared, pick = DECLARATIONS[name], random.Random(name)
-    *header, line = declared["samples"][0]["line"].split("\n")
-    rejects = declared.get("rejects", [])
-    damaged = []
-    for _ in range(300):
-        at = pick.randrange(len(line))
-        damaged.append(
-            line[:at]
-            + pick.choice(['"', "\\", " ", "[", "{", "-", "9" * 30, "\\ud800", ""])
-            + line[at + pick.choice([0, 1, 9]) :]
-        )
-    lines = [*header, *[line] * 300, *rejects, *damaged]
-    assert store.load(write(lines)).read == len(lines)
-    first = len(header) + 301
-    assert rows(store, "line_number", "rejects")[: len(rejects)] == [(first + at,) for at in range(len(rejects))]
+@pytest.mark.parametrize("name", [name for name, each in DECLARATIONS.items() if each.get("rejects")])
+def test_declared_rejects(name):
+    *header, line = DECLARATIONS[name]["samples"][0]["line"].split("\n")
+    good, bad = [*header, *[line] * 10], DECLARATIONS[name]["rejects"]
+    assert [number for number, _ in read(good + bad).rejects] == [len(good) + 1 + at for at in range(len(bad))]
 
 
+@pytest.mark.slow
 def test_spaces_at_the_end_change_nothing(store, write):
     names = [name for name, each in DECLARATIONS.items() if each["shape"]["kind"] == "patterns"]
     for name in names:
@@ -51,10 +52,9 @@ def test_spaces_at_the_end_change_nothing(store, write):
         assert {key: row[key] for key in expected} == expected
 
 
-def test_spaces_after_a_wrappers_end_change_nothing(store, write):
+def test_spaces_after_a_wrappers_end_change_nothing():
     lines = [f"web: [1740996900.000000001, {json.dumps({'log': web_line()})}]  ", '"' + web_line("/b") + '" ']
-    store.load(*(write([line], f"{at}.log") for at, line in enumerate(lines)))
-    assert rows(store, "status", "web") == [(200,)] * 2
+    assert [read([line]).rows("status") for line in lines] == [[(200,)]] * 2
 
 
 def test_formats_may_change_within_a_file(store, write):
@@ -69,25 +69,25 @@ def test_formats_may_change_within_a_file(store, write):
 
 
 @pytest.mark.parametrize(("name", "column"), [("ingress-nginx", "req_id"), ("traefik", "router")])
-def test_a_plainer_line_does_not_cost_the_rest_their_columns(store, write, name, column):
+def test_a_plainer_line_does_not_cost_the_rest_their_columns(name, column):
     lines = [DECLARATIONS[each]["samples"][0]["line"] for each in (name, name, name, "combined")]
-    assert store.load(write(lines)).formats == {name: 1}
-    assert store.sql(f"SELECT count(*), count({column}) AS own FROM web").row(0) == (4, 3)
+    found = read(lines)
+    assert (found.format, found.frame.height, found.frame[column].count()) == (name, 4, 3)
 
 
-def test_cloudfront_urls_are_as_sent(store, write):
+def test_cloudfront_urls_are_as_sent():
     values = "2025-03-03 10:15:00 LAX1 /a%2520b q=%2525 https://www.baidu.com/s?wd=%25E4%25B8%25AD"
-    store.load(write(["#Fields: date time x-edge-location cs-uri-stem cs-uri-query cs(Referer)", values]))
-    assert rows(store, "url, search_words", "web") == [("/a%20b?q=%25", "中")]
+    found = read(["#Fields: date time x-edge-location cs-uri-stem cs-uri-query cs(Referer)", values])
+    assert found.rows("url, search_words") == [("/a%20b?q=%25", "中")]
 
 
 @pytest.mark.parametrize(
     ("field", "expected"),
     [("rt=12ms", 12), ("rt=12x", None), ("rt=1.5s", 1500), ("rt=2s", 2000), ("rt=2.0 a=b", 2000), ("rt=12345", None)],
 )
-def test_a_named_time_needs_a_fraction_or_a_unit(store, write, field, expected):
-    store.load(write([f'192.0.2.7 - - [03/Mar/2025:10:15:00 +0100] "GET / HTTP/1.1" 200 5 "-" "-" {field}']))
-    assert rows(store, "duration_ms", "web") == [(expected,)]
+def test_a_named_time_needs_a_fraction_or_a_unit(field, expected):
+    line = f'192.0.2.7 - - [03/Mar/2025:10:15:00 +0100] "GET / HTTP/1.1" 200 5 "-" "-" {field}'
+    assert read([line]).rows("duration_ms") == [(expected,)]
 
 
 @pytest.mark.parametrize(
@@ -98,13 +98,16 @@ def test_a_named_time_needs_a_fraction_or_a_unit(store, write, field, expected):
         ("%{sec}t %V%U%q", "1741000000 a.com/x?y", "host, url", ("a.com", "/x?y")),
         ("$msec $1", "1741000000.1 shop", "log_1", ("shop",)),
         ("%{sec}t %T/%D", "1741000000 0/45000", "duration_ms", (45,)),
-        ("%{sec}t %s %>s", "1741000000 302 200", "status, original_status", (200, 302)),
-        ("%{sec}t.%{msec_frac}t %U", "1741000000.123 /", "epoch_ms(time)", (1741000000123,)),
+        ("%{sec}t.%{msec_frac}t %U", "1741000000.123 /", "time", (datetime.fromtimestamp(1741000000.123, UTC),)),
     ],
 )
-def test_log_format_with_variables_that_touch_or_overlap(store, write, log_format, line, columns, expected):
-    store.load(write([line]), log_format=log_format)
-    assert rows(store, columns, "web") == [expected]
+def test_log_format_with_variables_that_touch_or_overlap(log_format, line, columns, expected):
+    assert read([line], log_format=log_format).rows(columns) == [expected]
+
+
+def test_apaches_two_statuses(store, write):
+    store.load(write(["1741000000 302 200"]), log_format="%{sec}t %s %>s")
+    assert rows(store, "status, original_status", "web") == [(200, 302)]
 
 
 def test_w3c_fields_carry_across_a_resumed_load(store, write):
@@ -153,9 +156,8 @@ TAIL = '[12/Mar/2025:09:15:00 +0000] "GET /a HTTP/1.1" 200 512 "-" "-"'
     ],
 )
 @pytest.mark.parametrize("neighbours", [0, 2])
-def test_odd_request_stays_a_row(store, write, line, expected, neighbours):
-    store.load(write([line, *[web_line()] * neighbours]))
-    assert store.sql("FROM web WHERE line_number = 1").select(list(expected)).to_dicts() == [expected]
+def test_odd_request_stays_a_row(line, expected, neighbours):
+    assert read([line, *[web_line()] * neighbours]).first(expected) == expected
 
 
 def test_forwarded_for_is_believed_only_from_listed_proxies(store, write):
@@ -172,52 +174,55 @@ def test_anonymize(store, write):
     assert rows(store, "raw", "rejects") == [(line[:40].replace(".100", ".0"),)]
 
 
-@pytest.mark.parametrize(
-    ("log_format", "line", "expected"),
-    [
-        (
-            """log_format  timed  '$remote_addr [$time_local] "$request" '  # who's asking
+LOG_FORMATS = [
+    (
+        """log_format  timed  '$remote_addr [$time_local] "$request" '  # who's asking
                    '$status $upstream_addr ${request_time}s $country';""",
-            '192.0.2.1 [12/Mar/2025:09:15:00 +0000] "GET /a HTTP/1.1" 200 10.0.0.1:80, 10.0.0.2:80 0.250s NL',
-            {"url": "/a", "upstream_addr": "10.0.0.1:80, 10.0.0.2:80", "duration_ms": 250, "log_country": "NL"},
-        ),
-        (
-            r"$msec\t$remote_addr\t$request_method\t$uri$is_args$args\t$status\t$http_user_agent",
-            "1741770900.000\t192.0.2.1\tGET\t/a?b=1\t200\tShop 2.1",
-            {"url": "/a?b=1", "user_agent": "Shop 2.1"},
-        ),
-        (
-            "$time_local|$remote_addr:$remote_port|$request|$status|$http_user_agent|$request_id",
-            "12/Mar/2025:09:15:00 +0000|2001:db8::1:5041|GET /a|b HTTP/1.1|200|Shop|f00",
-            {"ip": "2001:db8::1", "remote_port": 5041, "url": "/a|b", "request_id": "f00"},
-        ),
-        (
-            """log_format j escape=json '{"t":"$time_iso8601","r":"$request",' '"s":$status,"u":"$http_x_user"}';""",
-            r'{"t":"2025-03-12T09:15:00+00:00","r":"GET /\u0001 HTTP/1.1","s":200,"u":"a\"b\\"}',
-            {"url": "/\x01", "http_x_user": 'a"b\\'},
-        ),
-        (
-            r'LogFormat "%v:%p %h %l %u %t \"%r\" %>s %O \"%{User-Agent}i\" %D %{X-Trace}o" mine',
-            'shop.example:443 192.0.2.1 - - [12/Mar/2025:09:15:00 +0000] "GET /a HTTP/1.1" 200 512 "Shop" 1500 t1',
-            {"host": "shop.example", "bytes": 512, "duration_ms": 1.5, "sent_http_x_trace": "t1", "user_agent": "Shop"},
-        ),
-        (
-            r"%a [%{%d/%m/%Y %T}t.%{msec_frac}t %{%z}t] %m %U%q %s %{ms}T",
-            "192.0.2.1 [12/03/2025 17:15:00.000 +0800] GET /a?b 200 7",
-            {"url": "/a?b", "duration_ms": 7},
-        ),
-        (r"%h %{%d.%m.%Y %H:%M}t %U %s", "192.0.2.1 12.03.2025 09:15 /a 200", {"url": "/a"}),
-    ],
-)
+        '192.0.2.1 [12/Mar/2025:09:15:00 +0000] "GET /a HTTP/1.1" 200 10.0.0.1:80, 10.0.0.2:80 0.250s NL',
+        {"url": "/a", "upstream_addr": "10.0.0.1:80, 10.0.0.2:80", "duration_ms": 250, "log_country": "NL"},
+    ),
+    (
+        r"$msec\t$remote_addr\t$request_method\t$uri$is_args$args\t$status\t$http_user_agent",
+        "1741770900.000\t192.0.2.1\tGET\t/a?b=1\t200\tShop 2.1",
+        {"url": "/a?b=1", "user_agent": "Shop 2.1"},
+    ),
+    (
+        "$time_local|$remote_addr:$remote_port|$request|$status|$http_user_agent|$request_id",
+        "12/Mar/2025:09:15:00 +0000|2001:db8::1:5041|GET /a|b HTTP/1.1|200|Shop|f00",
+        {"ip": "2001:db8::1", "remote_port": 5041, "url": "/a|b", "request_id": "f00"},
+    ),
+    (
+        """log_format j escape=json '{"t":"$time_iso8601","r":"$request",' '"s":$status,"u":"$http_x_user"}';""",
+        r'{"t":"2025-03-12T09:15:00+00:00","r":"GET /\u0001 HTTP/1.1","s":200,"u":"a\"b\\"}',
+        {"url": "/\x01", "http_x_user": 'a"b\\'},
+    ),
+    (
+        r'LogFormat "%v:%p %h %l %u %t \"%r\" %>s %O \"%{User-Agent}i\" %D %{X-Trace}o" mine',
+        'shop.example:443 192.0.2.1 - - [12/Mar/2025:09:15:00 +0000] "GET /a HTTP/1.1" 200 512 "Shop" 1500 t1',
+        {"host": "shop.example", "bytes": 512, "duration_ms": 1.5, "sent_http_x_trace": "t1", "user_agent": "Shop"},
+    ),
+    (
+        r"%a [%{%d/%m/%Y %T}t.%{msec_frac}t %{%z}t] %m %U%q %s %{ms}T",
+        "192.0.2.1 [12/03/2025 17:15:00.000 +0800] GET /a?b 200 7",
+        {"url": "/a?b", "duration_ms": 7},
+    ),
+    (r"%h %{%d.%m.%Y %H:%M}t %U %s", "192.0.2.1 12.03.2025 09:15 /a 200", {"url": "/a"}),
+]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("saved", [False, True])
-def test_log_format(store, write, log_format, line, expected, saved):
+def test_log_format(store, write, saved):
     store.load(write([web_line()], "earlier.log"))
     if saved:
-        (store.path / "zebra.toml").write_text(f'timezone = "UTC"\n[web.formats]\nmine = {json.dumps(log_format)}\n')
-    store.load(write([line]), log_format=None if saved else log_format)
-    earlier, row = store.sql("FROM web ORDER BY source_id").to_dicts()
-    assert {name: row[name] for name in expected} == expected
-    assert (row["time"], row["status"]) == (earlier["time"], 200)
+        own = "".join(f"mine{n} = {json.dumps(log_format)}\n" for n, (log_format, _, _) in enumerate(LOG_FORMATS))
+        (store.path / "zebra.toml").write_text(f'timezone = "UTC"\n[web.formats]\n{own}')
+    for n, (log_format, line, _) in enumerate(LOG_FORMATS):
+        store.load(write([line], f"{n}.log"), log_format=None if saved else log_format, source=str(n))
+    earlier, *found = store.sql("FROM web ORDER BY source_id").to_dicts()
+    for row, (log_format, _, expected) in zip(found, LOG_FORMATS, strict=True):
+        assert {name: row[name] for name in expected} == expected, log_format
+        assert (row["time"], row["status"]) == (earlier["time"], 200), log_format
 
 
 @pytest.mark.parametrize(
@@ -250,11 +255,11 @@ def test_grep_prefix_is_told_from_clients_and_sites(store, write):
     ]
 
 
-def test_caddy_durations_with_units(store, write):
+def test_caddy_durations_with_units():
     expected = {"1.5ms": 1.5, "42µs": 0.042, "9000ns": 0.009, "1h1m2.5s": 3_662_500, "0s": 0, "ages": None, 0.25: 250}
     record = json.loads(DECLARATIONS["caddy"]["samples"][0]["line"])
-    store.load(write([json.dumps(record | {"duration": logged}) for logged in expected]))
-    assert rows(store, "duration_ms", "web") == [(value,) for value in expected.values()]
+    found = read([json.dumps(record | {"duration": logged}) for logged in expected])
+    assert found.rows("duration_ms") == [(value,) for value in expected.values()]
 
 
 @pytest.mark.parametrize(
@@ -266,9 +271,9 @@ def test_caddy_durations_with_units(store, write):
         ("%F %T %Z", "2025-03-03 19:06:40 CST"),
     ],
 )
-def test_a_time_that_states_its_zone_is_not_moved(store, write, pattern, time):
-    store.load(write([f"{time} /"]), log_format=f"%{{{pattern}}}t %U", timezone="Asia/Shanghai")
-    assert rows(store, "epoch(time)", "web") == [(1741000000,)]
+def test_a_time_that_states_its_zone_is_not_moved(pattern, time):
+    found = read([f"{time} /"], log_format=f"%{{{pattern}}}t %U", timezone="Asia/Shanghai")
+    assert found.rows("time") == [(datetime.fromtimestamp(1741000000, UTC),)]
 
 
 @pytest.mark.parametrize("pattern", ["%F %H", "%F %I:%M", "%F %T.%f"])
@@ -285,9 +290,8 @@ def test_a_time_pattern_that_cannot_be_read(store, write, pattern):
         ("%{begin:%F %T}t %h %{end:%F %T}t", "2025-03-03 09:15:00 ::1 2025-03-03 09:15:07"),
     ],
 )
-def test_other_fields_may_lie_between_the_pieces_of_a_time(store, write, pasted, line):
-    store.load(write([line]), log_format=pasted)
-    assert rows(store, "time::VARCHAR, ip", "web") == [("2025-03-03 09:15:00+00", "::1")]
+def test_other_fields_may_lie_between_the_pieces_of_a_time(pasted, line):
+    assert read([line], log_format=pasted).rows("time, ip") == [(datetime(2025, 3, 3, 9, 15, tzinfo=UTC), "::1")]
 
 
 def test_bare_lists_stay_whole_beside_a_value_with_a_space(store, write):

@@ -5,9 +5,11 @@ import socket
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from support.logs import rows
+from support.parsing import read
 from support.servers import free_port
 from support.web_servers import is_listening, running, running_nginx, send, wait_for_lines
+
+pytestmark = pytest.mark.slow
 
 TEMPLATES = ["TraditionalFileFormat", "FileFormat", "SyslogProtocol23Format"]
 # URL, agent, status
@@ -87,24 +89,26 @@ def served(program, tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["direct", *TEMPLATES])
-def test_haproxy(store, served, way):
+def test_haproxy(served, way):
     folder, start, answers = served
-    assert store.load(folder / f"haproxy-{way}.log").formats == {"haproxy": 1}
-    assert rows(store, "ip, frontend, backend, url, status", "web") == [
+    found = read((folder / f"haproxy-{way}.log").read_bytes())
+    assert found.format == "haproxy"
+    assert found.rows("ip, frontend, backend, url, status") == [
         ("127.0.0.1", "web", "shop/s1", url, status) for url, (_, _, status) in zip(URLS, SENT, strict=True)
     ]
-    assert rows(store, "host", "web") == [(None,)] * 4 + [("shop.example",)]
-    for (size,), answer in zip(rows(store, "bytes", "web"), answers, strict=True):  # it counts most of the headers
+    assert found.rows("host") == [(None,)] * 4 + [("shop.example",)]
+    for (size,), answer in zip(found.rows("bytes"), answers, strict=True):  # it counts most of the headers
         assert len(answer.partition(b"\r\n\r\n")[2]) < size <= len(answer)
-    assert all(start <= time < start + timedelta(minutes=5) for (time,) in rows(store, "time", "web"))
+    assert all(start <= time < start + timedelta(minutes=5) for (time,) in found.rows("time"))
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_nginx_through_rsyslog(store, served, template):
+def test_nginx_through_rsyslog(served, template):
     folder, start, answers = served
-    assert store.load(folder / f"nginx-{template}.log").formats == {"combined": 1}
-    assert rows(store, "ip, user, host, url, user_agent, status, bytes", "web") == [
+    found = read((folder / f"nginx-{template}.log").read_bytes())
+    assert found.format == "combined"
+    assert found.rows("ip, user, host, url, user_agent, status, bytes") == [
         ("127.0.0.1", None, None, *sent, len(answer.partition(b"\r\n\r\n")[2]))
         for sent, answer in zip(SENT, answers, strict=True)
     ]
-    assert all(start <= time < start + timedelta(minutes=5) for (time,) in rows(store, "time", "web"))
+    assert all(start <= time < start + timedelta(minutes=5) for (time,) in found.rows("time"))

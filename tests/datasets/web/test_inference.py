@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 from support.logs import rows, web_line
+from support.parsing import read
 
 from zebralog import IncompleteLoadError
 from zebralog.formats.inference import infer
@@ -63,23 +64,23 @@ def requests(count=40):
         '{ip} [{time}] "GET {url} HTTP/1.1" status={status} bytes_sent={bytes} request_time={micros}',
     ],
 )
-def test_each_field_is_told_wherever_it_stands(store, write, design):
+def test_each_field_is_told_wherever_it_stands(design):
     logged = set(re.findall(r"\{(\w+)", design.replace("seconds", "duration_ms")))
-    assert store.load(write([design.format(**each) for each in requests()])).formats == {"inferred": 1}
+    found = read([design.format(**each) for each in requests()])
+    assert found.format == "inferred"
     expected = [
         tuple(each[key] if key in logged and each[key] != "-" else None for key in COLUMNS) for each in requests()
     ]
-    assert rows(store, ", ".join(f'"{key}"' for key in COLUMNS), "web") == expected
+    assert found.frame.select(COLUMNS).rows() == expected
 
 
-def test_further_milliseconds_are_never_seconds(store, write):
-    store.load(write([f"{web_line()} 1.000 ms 12.345 ms"]))
-    assert rows(store, "duration_ms", "web") == [(None,)]
+def test_further_milliseconds_are_never_seconds():
+    assert read([f"{web_line()} 1.000 ms 12.345 ms"]).rows("duration_ms") == [(None,)]
 
 
-def test_a_request_without_a_response_time_is_kept(store, write):
-    store.load(write([f"{web_line()} {time} ms" for time in ("2.500", "-", "3.500")]))
-    assert rows(store, "duration_ms", "web") == [(2.5,), (None,), (3.5,)]
+def test_a_request_without_a_response_time_is_kept():
+    found = read([f"{web_line()} {time} ms" for time in ("2.500", "-", "3.500")])
+    assert found.rows("duration_ms") == [(2.5,), (None,), (3.5,)]
 
 
 def test_a_variable_does_not_hide_is_stream(store, write):
@@ -93,16 +94,15 @@ def test_the_kernel_cuts_an_inferred_format():
     assert infer(tuple(design.format(**each) for each in requests())).shape.fields
 
 
-def test_junk_from_clients_leaves_a_log_combined(store, write):
-    lines = [web_line(referrer="${jndi:x}", agent="192.0.2.9"), web_line(), web_line()]
-    summary = store.load(write(lines))
-    assert (summary.formats, summary.loaded) == ({"combined": 1}, 3)
+def test_junk_from_clients_leaves_a_log_combined():
+    found = read([web_line(referrer="${jndi:x}", agent="192.0.2.9"), web_line(), web_line()])
+    assert (found.format, found.frame.height) == ("combined", 3)
 
 
-def test_a_variation_may_begin_in_the_middle_of_a_file(store, write):
+def test_a_variation_may_begin_in_the_middle_of_a_file():
     design = START + " {status} {bytes} {host} " + HEADERS
-    store.load(write([web_line()] * 60 + [design.format(**each) for each in requests()]))
-    assert store.sql("SELECT count(*), count(host) AS hosts FROM web").row(0) == (100, 40)
+    hosts = read([web_line()] * 60 + [design.format(**each) for each in requests()]).frame["host"]
+    assert (len(hosts), hosts.count()) == (100, 40)
 
 
 @pytest.mark.parametrize("start", ["", "TLSv1.3 "])
@@ -140,5 +140,5 @@ def test_a_file_that_gives_no_row_fails_the_load(store, write):
     ).rejected
 
 
-def test_text_that_nearly_fits_a_kind_does_not_stall_detection(store, write):
-    assert store.load(write([web_line(agent="a" + ", " * 500 + "b") + " 7"])).loaded == 1
+def test_text_that_nearly_fits_a_kind_does_not_stall_detection():
+    assert read([web_line(agent="a" + ", " * 500 + "b") + " 7"]).frame.height == 1

@@ -1,9 +1,11 @@
 """Units and meanings of JSON keys."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
-from support.logs import rows, web_line
+from support.logs import web_line
+from support.parsing import read
 from support.web_formats import DECLARATIONS
 
 from zebralog import ZebraError
@@ -15,13 +17,11 @@ def sample(name):
     return json.loads(DECLARATIONS[name]["samples"][0]["line"])
 
 
-def loaded(store, write, records, columns):
-    """Each record is a file, so it is judged alone."""
-    store.load([write([json.dumps(each | {"n": n})], f"{n:02}.log") for n, each in enumerate(records)])
-    return rows(store, columns, "web")
+def each_alone(records, columns):
+    return [row for record in records for row in read([json.dumps(record)]).rows(columns)]
 
 
-def test_a_duration_counts_only_in_a_known_unit(store, write):
+def test_a_duration_counts_only_in_a_known_unit():
     cases = [
         ({"request_time": 0.25}, 250),
         ({"request_time": 250}, None),
@@ -36,11 +36,11 @@ def test_a_duration_counts_only_in_a_known_unit(store, write):
         ({"duration_us": 1500}, 1.5),
         ({"duration_ns": 1500000}, 1.5),
     ]
-    found = loaded(store, write, [BASE | keys for keys, _ in cases], "duration_ms")
+    found = each_alone([BASE | keys for keys, _ in cases], "duration_ms")
     assert found == [(expected,) for _, expected in cases]
 
 
-def test_a_key_is_read_only_if_its_values_are_what_the_column_means(store, write):
+def test_a_key_is_read_only_if_its_values_are_what_the_column_means():
     cases = [
         ({"client": "mobile-app", "ip": "192.0.2.7"}, {"ip": "192.0.2.7"}),
         ({"status": "ok", "status_code": 201, "size": "large", "protocol": "https"}, {"status": 201}),
@@ -55,8 +55,8 @@ def test_a_key_is_read_only_if_its_values_are_what_the_column_means(store, write
         ({"time": 0.25, "ts": 1740996900}, {}),
     ]
     usual = dict.fromkeys(["ip", "host", "method", "protocol", "bytes", "user_agent"])
-    usual |= {"url": "/a", "status": 200, "epoch(time)": 1740996900}
-    found = loaded(store, write, [BASE | keys for keys, _ in cases], ", ".join(usual))
+    usual |= {"url": "/a", "status": 200, "time": datetime(2025, 3, 3, 10, 15, tzinfo=UTC)}
+    found = each_alone([BASE | keys for keys, _ in cases], ", ".join(usual))
     assert found == [tuple((usual | expected).values()) for _, expected in cases]
 
 
@@ -65,23 +65,23 @@ def test_a_log_of_something_else_is_refused(store, write):
         store.load(write([json.dumps({"time": "2025-03-03T10:15:00Z", "path": "photos/a.png", "status": 1})]))
 
 
-def test_the_line_is_believed_before_what_a_shipper_made_of_it(store, write):
+def test_the_line_is_believed_before_what_a_shipper_made_of_it():
     record = BASE | {"host": "shipper-1", "message": web_line("/b", ip="192.0.2.7")}
-    assert loaded(store, write, [record], "ip, host, url") == [("192.0.2.7", None, "/b")]
+    assert each_alone([record], "ip, host, url") == [("192.0.2.7", None, "/b")]
 
 
-def test_cloudflare_has_no_duration_between_whole_seconds(store, write):
+def test_cloudflare_has_no_duration_between_whole_seconds():
     times = [(1740996900, 1740996901), ("2025-03-03T10:15:00Z", "2025-03-03T10:15:01Z")]
     times += [("2025-03-03T10:15:00Z", "2025-03-03T10:15:00.25Z")]
     records = [sample("cloudflare") | {"EdgeStartTimestamp": start, "EdgeEndTimestamp": end} for start, end in times]
-    assert loaded(store, write, records, "duration_ms") == [(None,), (None,), (250,)]
+    assert each_alone(records, "duration_ms") == [(None,), (None,), (250,)]
 
 
-def test_azures_two_gateways_in_one_file(store, write):
-    store.load(write([json.dumps(sample(name)) for name in ("azure-gateway", "azure-gateway-v1", "azure-gateway")]))
-    assert rows(store, "duration_ms", "web") == [(2000,), (42,), (2000,)]
+def test_azures_two_gateways_in_one_file():
+    found = read([json.dumps(sample(name)) for name in ("azure-gateway", "azure-gateway-v1", "azure-gateway")])
+    assert found.rows("duration_ms") == [(2000,), (42,), (2000,)]
 
 
-def test_akamais_home_page(store, write):
+def test_akamais_home_page():
     records = [sample("akamai") | {"reqPath": path, "queryStr": "-"} for path in ("-", "/", "-a")]
-    assert loaded(store, write, records, "url") == [("/",), ("/",), ("/-a",)]
+    assert each_alone(records, "url") == [("/",), ("/",), ("/-a",)]

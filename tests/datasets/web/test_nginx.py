@@ -2,8 +2,11 @@
 
 import pytest
 from support.logs import rows
+from support.parsing import read
 from support.servers import free_port
 from support.web_servers import running_nginx, send, wait_for_lines
+
+pytestmark = pytest.mark.slow
 
 CUSTOM = """log_format custom '$time_iso8601|$remote_addr|"$request"|$status|'
     '"$http_referer"|"$http_user_agent"|$request_time|"$http_x_trace"|"$remote_user"';"""
@@ -48,13 +51,13 @@ def logs(program, tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "log_format"), [("default", None), ("custom", CUSTOM), ("json", None), ("json", JSON)]
 )
-def test_what_was_sent_is_read_back(store, logs, name, log_format):
-    store.load(logs / f"{name}.log", log_format=log_format)
+def test_what_was_sent_is_read_back(logs, name, log_format):
+    found = read((logs / f"{name}.log").read_bytes(), log_format=log_format)
     expected = [("127.0.0.1", 'Mei "Lin"', *sent, 204, None) for sent in SENT]
     expected.append(("127.0.0.1", None, None, None, None, 400, NOISE.decode(errors="backslashreplace")))
-    assert rows(store, "ip, user, url, referrer, user_agent, status, bad_request", "web") == expected
+    assert found.rows("ip, user, url, referrer, user_agent, status, bad_request") == expected
     if name == "custom":
-        assert rows(store, "http_x_trace", "web")[:-1] == [(agent,) for _, _, agent in SENT]
+        assert found.rows("http_x_trace")[:-1] == [(agent,) for _, _, agent in SENT]
 
 
 def test_the_error_log_is_read_beside_the_access_log(store, logs):

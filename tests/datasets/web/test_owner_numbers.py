@@ -4,6 +4,7 @@ import random
 
 import pytest
 from support.logs import rows, web_line
+from support.tiers import exhaustive
 
 from zebralog import Store, ZebraError
 
@@ -51,6 +52,7 @@ def test_a_redirect_and_its_target_are_a_bounce(store, write):
     assert store.report("web", "bounce", measures="visits,bounce_rate").rows() == [(1, 1)]
 
 
+@pytest.mark.slow
 def test_visits_are_counted_for_each_site(store, write):
     trail = [("a.example", 0), ("b.example", 0), ("www.a.example", 10), ("b.example", 20), ("a.example", 30)]
     store.load(write([f"{host}:443 {hit('/', second)}" for host, second in trail]))
@@ -96,6 +98,7 @@ def test_the_host_is_no_referrer_with_or_without_www(store, write):
         referrers(store)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trail", "is_own"),
     [
@@ -120,7 +123,8 @@ def test_a_log_without_a_host_shows_the_sites_name(store, write, trail, is_own):
     assert list(referrers(store)) == ([] if is_own else ["site.example"])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", exhaustive(range(4), usual=[0]))
 def test_only_other_sites_are_referrers(store, write, seed):
     pick, pages = random.Random(seed), ["/", "/", "/about", "/tea", "/tea?p=2", "/cups/"]
     others = ["www.google.com/", "www.google.com/", "news.example/item?id=7", "friend.example/about", None]
@@ -142,6 +146,7 @@ def test_only_other_sites_are_referrers(store, write, seed):
     assert referrers(store, since="2025-03-12 09:09:51") == {}
 
 
+@pytest.mark.slow
 def test_the_real_logs_top_referrer(store, shared):
     store.load(shared / "real/web/access.log")
     found = referrers(store)

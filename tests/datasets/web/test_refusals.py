@@ -5,9 +5,9 @@ import shlex
 from datetime import UTC, datetime
 
 import pytest
-from support.logs import rows
+from support.parsing import read
 
-from zebralog import IncompleteLoadError
+from zebralog import ZebraError
 
 REQUESTS = [
     {"second": 10, "ip": "192.0.2.7", "method": "GET", "path": "/a", "status": 200, "bytes": 5120, "took": "41.5µs"},
@@ -21,10 +21,10 @@ SPLUNK = (
 )
 
 
-def refusal(store, log):
-    with pytest.raises(IncompleteLoadError, match="unknown format") as caught:
-        store.load(log)
-    return str(caught.value.summary.problems[0])
+def refusal(lines):
+    with pytest.raises(ZebraError, match="unknown format") as caught:
+        read(lines)
+    return str(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -42,17 +42,17 @@ def refusal(store, log):
         ("2025-03-13T10:15:{second}Z {method} {path} {status} {bytes}", "common"),
     ],
 )
-def test_the_proposal_reads_the_log(store, write, design, closest):
-    log = write(["Starting the server", *(design.format(**request) for request in REQUESTS)])
-    said = refusal(store, log)
+def test_the_proposal_reads_the_log(design, closest):
+    lines = ["Starting the server", *(design.format(**request) for request in REQUESTS)]
+    said = refusal(lines)
     assert f"the closest is {closest}," in said
-    store.load(log, log_format=shlex.split(re.search("--log-format ('.*)", said)[1])[0])
+    found = read(lines, log_format=shlex.split(re.search("--log-format ('.*)", said)[1])[0])
     columns = [name for name in ("ip", "method", "path", "status", "bytes") if "{" + name in design]
-    assert sorted(rows(store, ", ".join(["time", *columns]), "web")) == [
+    assert sorted(found.frame.select("time", *columns).rows()) == [
         (datetime(2025, 3, 13, 10, 15, each["second"], tzinfo=UTC), *(each[name] for name in columns))
         for each in REQUESTS
     ]
-    assert "hunter2" not in said + str(rows(store, "*", "web"))
+    assert "hunter2" not in said + str(found.frame.rows())
 
 
 @pytest.mark.parametrize(
@@ -66,6 +66,6 @@ def test_the_proposal_reads_the_log(store, write, design, closest):
         ("job {second} is done", "none is close"),
     ],
 )
-def test_no_proposal_is_better_than_a_wrong_one(store, write, design, cause):
-    said = refusal(store, write([design.format(**request) for request in REQUESTS]))
+def test_no_proposal_is_better_than_a_wrong_one(design, cause):
+    said = refusal([design.format(**request) for request in REQUESTS])
     assert (cause in said, "--log-format '" in said) == (True, False), said

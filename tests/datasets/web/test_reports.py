@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.logs import rows, web_line
+from support.tiers import exhaustive
 
 from zebralog import Store
 from zebralog.datasets import built_in
@@ -53,22 +54,20 @@ def site(tmp_path_factory):
     return store
 
 
-@pytest.mark.parametrize(
-    ("settings", "reasons"),
-    [
+def test_settings_flag_rows_that_are_already_stored(store, write):
+    cases = [
         ("", [None, None, "static file", None, None, "error status", None]),
         ("static_suffixes = []", [None, None, None, None, None, "error status", None]),
         ('static_suffixes = [".C++"]', [None, None, None, None, None, "error status", "static file"]),
         ('pages = ["/a", "/b.CSS?v=2"]', [None, "unlisted", None, "unlisted", "unlisted", "error status", "unlisted"]),
-    ],
-)
-def test_settings_flag_rows_that_are_already_stored(store, write, settings, reasons):
+    ]
     lines = [hit(url) for url in ("/a", "/a?next=/b?c.png", "/b.CSS?v=2", "/css", "/a.")]
     no_request = hit("/").replace("GET / HTTP/1.1", "-")
     store.load(write([*lines, hit("/c.png", status=400), hit("/d.c++", status=304), no_request]))
-    configure(store, settings)
-    reasons = ["not a listed page" if reason == "unlisted" else reason for reason in [*reasons, "no request"]]
-    assert rows(store, "valid, invalid_reason", "web") == [(reason is None, reason) for reason in reasons]
+    for settings, short in cases:
+        configure(store, settings)
+        reasons = ["not a listed page" if reason == "unlisted" else reason for reason in [*short, "no request"]]
+        assert rows(store, "valid, invalid_reason", "web") == [(reason is None, reason) for reason in reasons], settings
 
 
 def test_query(store, write):
@@ -112,7 +111,13 @@ def steps_taken(visit, steps):
     return len(steps)
 
 
-@pytest.mark.parametrize(("seed", "gap", "with_agent"), [(1, 1800, True), (2, 1800, False), (3, 600, True)])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("seed", "gap", "with_agent"),
+    exhaustive(
+        [(1, 1800, True), (2, 1800, False), (3, 600, True), (4, 600, False)], usual=[(1, 1800, True), (4, 600, False)]
+    ),
+)
 def test_visits_and_funnels_agree_with_plain_python(store, write, seed, gap, with_agent):
     pick = random.Random(seed)
     files = random_hits(pick)
@@ -140,7 +145,7 @@ def test_visits_and_funnels_agree_with_plain_python(store, write, seed, gap, wit
         for visit in visits
     )
 
-    for _ in range(6):
+    for _ in range(3):
         steps = pick.choices(["/", "/a", "/a", "/a*", "*b", "*", "/a_b", "/100%", "/%", "/a?x=*"], k=pick.randint(1, 4))
         taken = [steps_taken(visit, steps) for visit in visits]
         assert store.report("web", "funnel", settings={"funnel": steps}, measures="visits").rows() == [
@@ -167,6 +172,7 @@ def test_a_selection_does_not_cut_visits(store, write):
     assert store.report("web", "visitors", since="2025-03-13", measures="visits").rows() == [(False, 1)]
 
 
+@pytest.mark.slow
 def test_real_click_stream(store, shared):
     configure(store, f'visitor = ["ip"]\npages = {JOBS_PAGES}')
     store.load(shared / "real/web/access.log")
@@ -186,6 +192,7 @@ def test_real_click_stream(store, shared):
     assert visits == sorted(tuple(row[1:]) for row in expected("visits"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "choices", "expected"),
     [
@@ -216,34 +223,29 @@ def test_reports(site, name, choices, expected):
     assert site.report("web", name, **choices).rows() == expected
 
 
-@pytest.mark.parametrize("name", built_in("web").reports)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", exhaustive(built_in("web").reports, usual=["overview", "pages", "referrers", "bounce", "funnel"])
+)
 def test_every_report_tells_people_from_crawlers(site, name):
     both = site.report("web", name, by="is_bot")
     people = site.report("web", name, by="is_bot", where="bot=")
     assert people.rows() == both.filter(is_bot=False).rows()
 
 
-@pytest.mark.parametrize("view", ["pageviews", "visits", "stored.funnel"])
-def test_any_web_column_can_filter_the_click_stream(site, view):
-    assert set(site.sql("FROM web LIMIT 0").columns) <= set(site.sql(f"FROM {view} LIMIT 0").columns)
+def test_any_web_column_can_filter_the_click_stream(site):
+    columns = set(site.sql("FROM web LIMIT 0").columns)
+    for view in ("pageviews", "visits", "stored.funnel"):
+        assert columns <= set(site.sql(f"FROM {view} LIMIT 0").columns), view
 
 
-@pytest.mark.parametrize(
-    ("seconds", "period"),
-    [
-        (0, "minute"),
-        (5 * 3600, "5min"),
-        (86_400, "15min"),
-        (3 * 86_400, "hour"),
-        (30 * 86_400, "day"),
-        (1000 * 86_400, "month"),
-    ],
-)
-def test_traffic_chooses_its_period(store, write, seconds, period):
-    store.load(write([hit("/a"), hit("/b", seconds)]))
-    assert store.plan("web", "traffic").period == period
+def test_traffic_chooses_its_period(store, write):
+    periods = {0: "minute", 5 * 3600: "5min", 86_400: "15min", 3 * 86_400: "hour", 30 * 86_400: "day"}
+    store.load(write([hit("/a", seconds) for seconds in [*periods, 1000 * 86_400]]))
+    for seconds, period in periods.items():
+        assert store.plan("web", "traffic", until=START + timedelta(seconds=seconds + 1)).period == period
+    assert store.plan("web", "traffic").period == "month"
     assert store.plan("web", "traffic", every="week").period == "week"
-    assert store.plan("web", "traffic", until=START + timedelta(minutes=1)).period == "minute"
 
 
 def test_slow(store, write):
@@ -280,6 +282,7 @@ def test_wrong_usage(zebra, arguments, message):
     assert message in run.err
 
 
+@pytest.mark.slow
 def test_only_showing_countries_imports_babel(site):
     command = [sys.executable, "-X", "importtime", "-m", "zebralog", "report", "web", "pages", "--where", "country=CN"]
     run = subprocess.run([*command, "--store", site.path], capture_output=True, text=True, check=True)

@@ -5,6 +5,7 @@ import random
 import re
 
 import pytest
+from support.tiers import exhaustive
 from support.web_formats import DECLARATIONS
 
 from zebralog.core.errors import ZebraError
@@ -96,12 +97,14 @@ def changed(sample, truth, change, stranger, pick):
             return text
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("turn", exhaustive(range(CHANGES), usual=[0]))
 @pytest.mark.parametrize("name", DECLARATIONS)
-def test_a_changed_sample_is_right_or_refused(name):
-    pick, wrong = random.Random(name), []
-    truths = {sample["line"]: read(sample["line"]) for sample in DECLARATIONS[name]["samples"]}
-    for change in [inserted, dropped, swapped] * CHANGES:
-        sample, truth = pick.choice(list(truths.items()))
+def test_a_changed_sample_is_right_or_refused(name, turn):
+    pick, wrong = random.Random(f"{name} {turn}"), []
+    sample = pick.choice(DECLARATIONS[name]["samples"])["line"]
+    truth = read(sample)
+    for change in (inserted, dropped, swapped):
         stranger = pick.choice(STRANGERS)
         text = changed(sample, truth, change, ("x-other", stranger), pick)
         misread = dict(read(text).items() - {*truth.items(), ("x_other", stranger), ("x_other", stranger.strip('"'))})

@@ -1,7 +1,9 @@
 """Formats whose patterns say what each field holds."""
 
+from datetime import UTC, datetime
+
 import pytest
-from support.logs import rows
+from support.parsing import read
 from support.web_formats import DECLARATIONS
 
 from zebralog import IncompleteLoadError
@@ -27,25 +29,24 @@ def sample(name):
         ("uwsgi", "/a?b=1", '/a"b', "url", '/a"b'),
     ],
 )
-def test_what_a_client_sends_may_be_anything(store, write, name, usual, logged, column, expected):
-    summary = store.load(write([sample(name).replace(usual, logged), sample(name)]))
-    assert (summary.formats, summary.loaded) == ({name: 1}, 2)
-    assert rows(store, column, "web")[0] == (expected,)
+def test_what_a_client_sends_may_be_anything(name, usual, logged, column, expected):
+    found = read([sample(name).replace(usual, logged), sample(name)])
+    assert (found.format, found.frame.height, found.frame[column][0]) == (name, 2, expected)
 
 
 @pytest.mark.parametrize("name", ["nginx-proxy-manager", "aliyun-cdn", "huawei-cdn", "tencent-cdn", "akamai-lds"])
 def test_exchanged_headers_are_not_believed_for_a_line_without_them(store, write, name):
     exchanged = AGENT.join(part.replace(AGENT, REFERRER) for part in sample(name).split(REFERRER))
     without = sample(name).replace(REFERRER, "-").replace(AGENT, "-")
-    store.load(write([exchanged, exchanged, without]), format=name)
-    assert rows(store, "line_number, referrer, user_agent", "web") == [(3, None, None)]
+    found = read([exchanged, exchanged, without], format=name)
+    assert found.rows("line_number, referrer, user_agent") == [(3, None, None)]
     with pytest.raises(IncompleteLoadError):
         store.load(write([exchanged.replace("5120", "7").replace("512", "7")], "b.log"), format=name)
 
 
-def test_tencent_logs_in_beijing_time_wherever_the_store_is(store, write):
-    store.load(write([sample("tencent-cdn")]), timezone="Europe/Paris")
-    assert rows(store, "epoch(time)", "web") == [(1740996900,)]
+def test_tencent_logs_in_beijing_time_wherever_the_store_is():
+    found = read([sample("tencent-cdn")], timezone="Europe/Paris")
+    assert found.rows("time") == [(datetime(2025, 3, 3, 10, 15, tzinfo=UTC),)]
 
 
 @pytest.mark.parametrize(
@@ -58,13 +59,13 @@ def test_tencent_logs_in_beijing_time_wherever_the_store_is(store, write):
         ("/a:80", None, "/a:80"),
     ],
 )
-def test_the_site_of_a_proxied_request(store, write, logged, host, url):
-    store.load(write([sample("squid").replace("http://shop.example.com:8080/a?b=1", logged)]))
-    assert rows(store, "host, url", "web") == [(host, url)]
+def test_the_site_of_a_proxied_request(logged, host, url):
+    found = read([sample("squid").replace("http://shop.example.com:8080/a?b=1", logged)])
+    assert found.rows("host, url") == [(host, url)]
 
 
-def test_akamai_lds_is_read_alike_with_its_header(store, write):
+def test_akamai_lds_is_read_alike_with_its_header():
     fields = "date time cs-ip cs-method cs-uri sc-status sc-bytes time-taken cs(Referer) cs(User-Agent) cs(Cookie)"
-    summary = store.load(write(["#Version: 1.0", f"#Fields: {fields}", sample("akamai-lds")]))
-    assert (summary.formats, summary.tally.skips) == ({"akamai-lds": 1}, {"header": 2})
-    assert rows(store, "ip, host, path", "web") == [("192.0.2.7", "shop.example.com", "/a")]
+    found = read(["#Version: 1.0", f"#Fields: {fields}", sample("akamai-lds")])
+    assert (found.format, found.skips) == ("akamai-lds", {"header": 2})
+    assert found.rows("ip, host, path") == [("192.0.2.7", "shop.example.com", "/a")]

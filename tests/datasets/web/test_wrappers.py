@@ -3,7 +3,8 @@ import random
 
 import polars as pl
 import pytest
-from support.logs import rows, web_line
+from support.logs import web_line
+from support.parsing import read
 from support.web_formats import DECLARATIONS, WRAPPINGS
 
 from zebralog.formats.wrappers import rejoined, unwrappings
@@ -48,21 +49,24 @@ AROUND_JSON = [
 @pytest.mark.parametrize(
     ("name", "wrappings"), [("combined", AROUND_ANY_LINE), ("caddy", AROUND_ANY_LINE + AROUND_JSON)]
 )
-def test_a_wrapped_line_gives_the_same_row(store, write, name, wrappings):
-    line = DECLARATIONS[name]["samples"][0]["line"]
-    files = [write([wrap(line)], f"logs/{n}/a.log") for n, wrap in enumerate([str, *wrappings])]
-    store.load(files[0].parents[1] / "{source}" / "a.log")
-    found = rows(store, "epoch_ms(time), ip, host, url, status, bytes, user_agent, duration_ms", "web")
-    assert found == found[:1] * len(files)
+def test_a_wrapped_line_gives_the_same_row(name, wrappings):
+    line, columns = (
+        DECLARATIONS[name]["samples"][0]["line"],
+        "time, ip, host, url, status, bytes, user_agent, duration_ms",
+    )
+    (bare,) = read([line]).rows(columns)
+    for wrap in wrappings:
+        assert read([wrap(line)]).rows(columns) == [bare], wrap(line)
 
 
-def test_iis_in_the_windows_event_log(store, write):
+def test_iis_in_the_windows_event_log():
     fields = json.loads(DECLARATIONS["iis-json"]["samples"][0]["line"]) | {"cs-uri-query": "b=1&amp;c=2"}
     data = "".join(f"<Data Name='{name}'>{value}</Data>" for name, value in fields.items())
     system = "<System><Provider Name='Microsoft-Windows-IIS-Logging'/></System>"
     line = f"<Event>{system}<EventData>{data}</EventData></Event>"
-    assert store.load(write([line, line[:-40]])).rejected == 1
-    assert rows(store, "ip, url, duration_ms", "web") == [("192.0.2.7", "/a?b=1&c=2", 42)]
+    found = read([line, line[:-40]])
+    assert len(found.rejects) == 1
+    assert found.rows("ip, url, duration_ms") == [("192.0.2.7", "/a?b=1&c=2", 42)]
 
 
 def cri_piece(text, stream, is_last):
@@ -83,12 +87,12 @@ PIECES = {
 
 
 @pytest.mark.parametrize("piece", PIECES.values(), ids=PIECES)
-def test_another_streams_line_between_pieces(store, write, piece):
+def test_another_streams_line_between_pieces(piece):
     line = web_line("/" + "a" * 20_000)
     parts = [(line[:16384], "stdout", False), (web_line(), "stderr", True), (line[16384:], "stdout", True)]
-    summary = store.load(write([piece(*part) for part in parts]))
-    assert (summary.tally.skips, summary.rejected) == ({"continued": 1}, 0)
-    assert rows(store, "length(url), line_number", "web") == [(20_001, 1), (2, 2)]
+    found = read([piece(*part) for part in parts])
+    assert (found.skips, found.rejects) == ({"continued": 1}, [])
+    assert [(len(url), number) for url, number in found.rows("url, line_number")] == [(20_001, 1), (2, 2)]
 
 
 @pytest.mark.parametrize("piece", PIECES.values(), ids=PIECES)
@@ -118,6 +122,6 @@ def test_no_cut_parts_the_pieces_of_a_line(piece):
     assert cut == len(lines)
 
 
-def test_a_shippers_long_line_is_no_piece(store, write):
-    store.load(write([fluent_bit(web_line("/" + "a" * 20_000)), fluent_bit(web_line())]))
-    assert rows(store, "length(url)", "web") == [(20_001,), (2,)]
+def test_a_shippers_long_line_is_no_piece():
+    found = read([fluent_bit(web_line("/" + "a" * 20_000)), fluent_bit(web_line())])
+    assert [len(url) for url in found.frame["url"]] == [20_001, 2]

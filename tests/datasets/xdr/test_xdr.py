@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 from support.logs import START_MS, rows, web_line, xdr_fields, xdr_line
+from support.parsing import load_apart, read
 
 from zebralog import IncompleteLoadError, ZebraError
 
@@ -20,40 +21,44 @@ SECRETS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("given", "columns", "expected"),
-    [
-        (
-            {},
-            "enodeb, duration_ms, app_type_name, app_type_name_en, app_name",
-            (515555, 500, "即时通信", "Instant messaging", "微信"),
-        ),
-        ({"app_type": 99, "app_sub_type": 9}, "app_type_name, app_name", ("99", "9")),
-        ({"tac": 65535, "cell_id": 4294967295}, "tac, cell_id, enodeb", (None, None, None)),
-        ({"dl_bytes": 65535, "ul_bytes": 4294967295}, "dl_bytes, ul_bytes", (65535, None)),
-        ({"dl_bytes": 2**33, "ul_bytes": " 12 "}, "dl_bytes, ul_bytes", (2**33, 12)),
-        ({"server_ipv4": "255.255.255.255", "server_ipv6": "2001:db8::9"}, "server_ip", ("2001:db8::9",)),
-        ({"host": "WWW.Example.com:80  "}, "host", ("www.example.com:80",)),
-        ({"host": " "}, "host", (None,)),
-        ({"end_time": ""}, "end_time, duration_ms", (None, None)),
-        ({"end_time": START_MS - 1}, "duration_ms", (None,)),
-        ({"cookie": 'a="b', "user_agent": '"App'}, "user_agent", ('"App',)),
-        *(({"status": status}, "success", (True,)) for status in (100, 399, 10, 15, 32, 38, 48, 55)),
-        *(({"status": status}, "success", (False,)) for status in (-1, 0, "", 16, 99, 400, 65535)),
-        *(({"interrupt": code}, "success", (code != 1,)) for code in (1, "", 255)),
-        ({"uri": "/a|1|2", "user_agent": "App", "interrupt": 1}, "user_agent, interrupt, action", ("App", 1, 3)),
-        ({"cookie": "a|b", "content_type": "text/html"}, "content_type, action, result", ("text/html", 3, 1)),
-        ({"uri": "/a|b|c", "online_host": "", "user_agent": "App"}, "user_agent, action", (None, 3)),
-        ({"width": 76}, "interrupt, action, result", (0, 3, 1)),
-        ({"width": 80}, "interrupt, action, result", (0, 3, 1)),
-        ({"width": 76, "uri": "a|b"}, "interrupt, action, result", (0, 3, 1)),
-    ],
-)
+VALUES = [
+    (
+        {},
+        "enodeb, duration_ms, app_type_name, app_type_name_en, app_name",
+        (515555, 500, "即时通信", "Instant messaging", "微信"),
+    ),
+    ({"app_type": 99, "app_sub_type": 9}, "app_type_name, app_name", ("99", "9")),
+    ({"tac": 65535, "cell_id": 4294967295}, "tac, cell_id, enodeb", (None, None, None)),
+    ({"dl_bytes": 65535, "ul_bytes": 4294967295}, "dl_bytes, ul_bytes", (65535, None)),
+    ({"dl_bytes": 2**33, "ul_bytes": " 12 "}, "dl_bytes, ul_bytes", (2**33, 12)),
+    ({"server_ipv4": "255.255.255.255", "server_ipv6": "2001:db8::9"}, "server_ip", ("2001:db8::9",)),
+    ({"host": "WWW.Example.com:80  "}, "host", ("www.example.com:80",)),
+    ({"host": " "}, "host", (None,)),
+    ({"end_time": ""}, "end_time, duration_ms", (None, None)),
+    ({"end_time": START_MS - 1}, "duration_ms", (None,)),
+    ({"cookie": 'a="b', "user_agent": '"App'}, "user_agent", ('"App',)),
+    *(({"status": status}, "success", (True,)) for status in (100, 399, 10, 15, 32, 38, 48, 55)),
+    *(({"status": status}, "success", (False,)) for status in (-1, 0, "", 16, 99, 400, 65535)),
+    *(({"interrupt": code}, "success", (code != 1,)) for code in (1, "", 255)),
+    ({"uri": "/a|1|2", "user_agent": "App", "interrupt": 1}, "user_agent, interrupt, action", ("App", 1, 3)),
+    ({"cookie": "a|b", "content_type": "text/html"}, "content_type, action, result", ("text/html", 3, 1)),
+    ({"uri": "/a|b|c", "online_host": "", "user_agent": "App"}, "user_agent, action", (None, 3)),
+    ({"width": 76}, "interrupt, action, result", (0, 3, 1)),
+    ({"width": 80}, "interrupt, action, result", (0, 3, 1)),
+    ({"width": 76, "uri": "a|b"}, "interrupt, action, result", (0, 3, 1)),
+]
+
+
 @pytest.mark.parametrize("alone", [True, False])
-def test_values(store, write, given, columns, expected, alone):
-    neighbours = [] if alone else [xdr_line(width=76 if given.get("width") == 76 else 77)] * 3
-    store.load(write([xdr_line(**given), *neighbours]))
-    assert rows(store, columns, "xdr")[0] == expected
+def test_values(store, write, alone):
+    files = {
+        n: [xdr_line(**given), *[xdr_line(width=76 if given.get("width") == 76 else 77)] * (0 if alone else 3)]
+        for n, (given, _, _) in enumerate(VALUES)
+    }
+    load_apart(store, write, files)
+    found = store.sql("FROM xdr WHERE line_number = 1")
+    for n, (given, columns, expected) in enumerate(VALUES):
+        assert found.filter(source=str(n)).select(columns.split(", ")).rows() == [expected], given
 
 
 @pytest.mark.parametrize(
@@ -73,18 +78,19 @@ def test_values(store, write, given, columns, expected, alone):
         (xdr_line()[:-40] + xdr_line(), "two records on one line"),
     ],
 )
-def test_bad_line_is_rejected(store, write, line, reason):
-    assert store.load(write([xdr_line(), line, xdr_line()])).loaded == 2
-    assert rows(store, "dataset, line_number, reason", "rejects") == [("xdr", 2, reason)]
+def test_bad_line_is_rejected(line, reason):
+    found = read([xdr_line(), line, xdr_line()])
+    assert (found.frame.height, found.rejects) == (2, [(2, reason)])
 
 
 @pytest.mark.parametrize("separator", [",", "\t", ";"])
 @pytest.mark.parametrize("quote", ["", '"'])
-def test_other_separators(store, write, separator, quote):
-    store.load(write([separator.join(f"{quote}{field}{quote}" for field in xdr_fields())]))
-    assert rows(store, "host, dl_bytes, action", "xdr") == [("www.example.com", 300, 3)]
+def test_other_separators(separator, quote):
+    found = read([separator.join(f"{quote}{field}{quote}" for field in xdr_fields())])
+    assert found.rows("host, dl_bytes, action") == [("www.example.com", 300, 3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("neighbour", [xdr_line(), web_line()], ids=["among XDR", "among web lines"])
 def test_no_damage_lets_private_columns_into_the_store(store, write, neighbour):
     pick, lines = random.Random(1), []
@@ -160,17 +166,18 @@ def test_bad_settings(store, write, text, message):
         store.load(write([xdr_line()]))
 
 
-@pytest.mark.parametrize("separator", ["|", "\t", ",", ";", "\x01", '","'])
-@pytest.mark.parametrize("fields", [77, 66])
-def test_record_of_any_separator_in_a_web_log_is_masked(store, write, separator, fields):
-    stray = separator.join(xdr_fields(user_agent="Shop HTTP/1.1", **SECRETS)[:fields])
-    other = "GET /tiles?at=1,103,1741770900000,2"
-    store.load(write([web_line()] * 5 + [stray, other]))
-    (masked,), (kept,) = rows(store, "raw", "rejects")
-    assert [secret for secret in SECRETS.values() if secret in masked] == []
-    assert kept == other
+def test_record_of_any_separator_in_a_web_log_is_masked(store, write):
+    fields, other = xdr_fields(user_agent="Shop HTTP/1.1", **SECRETS), "GET /tiles?at=1,103,1741770900000,2"
+    strays = [
+        separator.join(fields[:width]) for separator in ("|", "\t", ",", ";", "\x01", '","') for width in (77, 66)
+    ]
+    load_apart(store, write, {f"{n:02}": [web_line()] * 5 + [stray, other] for n, stray in enumerate(strays)})
+    kept = [raw for (raw,) in rows(store, "raw", "rejects")]
+    assert [masked for masked in kept if any(secret in masked for secret in SECRETS.values())] == []
+    assert kept[1::2] == [other] * len(strays)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [76, 77])
 @pytest.mark.parametrize("online_host", ["www.example.com", ""])
 def test_surplus_bars_in_a_cut_line_leak_nothing(store, write, width, online_host):
@@ -186,28 +193,25 @@ def test_surplus_bars_in_a_cut_line_leak_nothing(store, write, width, online_hos
 
 
 @pytest.mark.parametrize("bars", [1, 2, 3, 4])
-def test_line_pushed_and_cut_to_the_usual_width_is_rejected(store, write, bars):
+def test_line_pushed_and_cut_to_the_usual_width_is_rejected(bars):
     line = "|".join(xdr_line(uri="/a" + "|b" * bars).split("|")[:77])
-    store.load(write([xdr_line(), line, xdr_line()]))
-    assert rows(store, "line_number, reason", "rejects") == [(2, "columns are out of place")]
+    assert read([xdr_line(), line, xdr_line()]).rejects == [(2, "columns are out of place")]
 
 
 @pytest.mark.parametrize(
     "given", [{"online_host": "wap.example.com"}, {"result": ""}, {"online_host": "", "action": ""}]
 )
-def test_unusual_lines_in_place_keep_their_agent(store, write, given):
-    store.load(write([xdr_line(user_agent="App", **given)] * 6))
-    assert rows(store, "user_agent", "xdr") == [("App",)] * 6
+def test_unusual_lines_in_place_keep_their_agent(given):
+    assert read([xdr_line(user_agent="App", **given)] * 6).rows("user_agent") == [("App",)] * 6
 
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
 @pytest.mark.parametrize("separator", [",", ";"])
-def test_quotes_protect_separators(store, write, quoting, separator):
+def test_quotes_protect_separators(quoting, separator):
     agent, text = 'Mozilla/5.0 (X11; "a") (KHTML, like Gecko)', io.StringIO()
     fields = xdr_fields(user_agent=agent, content_type="text/html", uri="/a,b;c", online_host="")
     csv.writer(text, delimiter=separator, quoting=quoting).writerow(fields)
-    store.load(write(text.getvalue()))
-    assert rows(store, "user_agent, content_type, action", "xdr") == [(agent, "text/html", 3)]
+    assert read(text.getvalue().encode()).rows("user_agent, content_type, action") == [(agent, "text/html", 3)]
 
 
 @pytest.mark.parametrize(
