@@ -102,7 +102,8 @@ def test_every_key_of_a_declaration_is_described():
     assert [key for key in keys - inner if not re.search(rf"[`.]{key}(`|\.NAME)", text)] == []
 
 
-def test_every_command_and_option_exists():
+def test_every_command_and_option_exists(monkeypatch):
+    monkeypatch.setenv("ZEBRA_PUBLISH", "sqlite:///reports.db")
     zebra = get_command(app_of())
     for words in (words for page in PAGES for words in commands(page)):
         command, arguments = zebra, words[1:]
@@ -121,7 +122,7 @@ def made_up(tmp_path_factory):
         made = make_up(folder / "made", end=now.astimezone(evening))
     store = Store(folder / "work/zebra-store")
     store.rules.save(preset("airline"), "preset")
-    store.load(made.logs)
+    store.load(made.logs / "web", made.logs / "xdr/103_*", made.logs / "capture")  # each more costs every search
     files = {
         "database/table1/part0.csv": "1997-01-01|15612345676\n",
         "params.txt": "table1 column0 > '1996' column1 ANY_LIKE ['156%']\n",
@@ -144,7 +145,8 @@ def with_own_examples():
     """Not a translation that has the same ones."""
     pages = {}
     for page in PAGES:
-        pages.setdefault(repr([[*commands(page)], blocks(page, "python")]), page)
+        examples = [*map(shlex.join, commands(page)), *blocks(page, "python")]
+        pages.setdefault("\n".join(examples).replace(" --language zh", ""), page)
     return [*pages.values()]
 
 
