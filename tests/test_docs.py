@@ -77,6 +77,7 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.slow
 @every_page
 def test_toml_examples(page, tmp_path):
     for block in blocks(page, "toml"):

@@ -98,8 +98,8 @@ def test_lake(write, tmp_path, pick):
     write(b"\n".join([b"a|b|c"] * 200 + lines), "lake/t/k=1/part")
     lake = Lake(tmp_path / "lake", delimiter="|", header=False, quote="")
     queries = ["t column0 > '1996' column1 ANY_LIKE ['156%6','%é_']", "t \"k\" != 'it''s' column2 NONE_LIKE ['_\\%%']"]
-    rows = [line.split(b"|") for line in b"\n".join(lines).split(b"\n")]
-    assert lake.count("t column0 = '1996-08-20'") == sum(row[0] == b"1996-08-20" for row in rows)
+    matching = sum(line.startswith(b"1996-08-20|156") for line in lines)
+    assert lake.count("t column0 = '1996-08-20' column1 ANY_LIKE ['156%']") == matching
     refused = 0
     for query in queries * 150:
         try:

@@ -18,6 +18,7 @@ ORDER = {
 DEEP = json.loads("[1," * 60 + "1" + "]" * 60)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "selector",
     [

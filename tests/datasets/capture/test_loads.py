@@ -20,6 +20,8 @@ from zebralog.datasets.rules.model import RuleError, Rules
 from zebralog.enrich.masking import Masker
 from zebralog.ingest.summary import Observer
 
+pytestmark = pytest.mark.slow
+
 PERSONAL = [
     *("13800138000", "+86 138 0013 8000", "138-0013-8000", "020-86123456", "+442079460958", "415-555-0132"),
     *("(415) 555-0132", "11010519491231002X", "110105491231002", "078-05-1120", "mei.lin+air@example.com"),
@@ -30,7 +32,6 @@ def encoded(text, times):
     return encoded(quote(text, safe=""), times - 1) if times else text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("line", [message, json_line])
 def test_a_booking_is_stored_as_lists_that_others_can_read(store, write, tmp_path, line):
     store.rules.import_("airline")
@@ -93,7 +94,6 @@ def test_separators_line_ends_and_escapes_inside_values(store, write):
     assert "secret" not in all_stored_text(store)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "times"),
     exhaustive(product([message, json_line], [0, 1, 2]), usual=[(message, 0), (json_line, 1), (message, 2)]),
@@ -125,7 +125,6 @@ def test_masking_keeps_values_countable_and_leaves_the_rest():
     assert masked(*plain) == plain
 
 
-@pytest.mark.slow
 def test_a_load_picks_up_a_change_of_rules(store, write):
     store.rules.save(Rules.checked({"default_labels": {"era": "old"}}), "")
 
@@ -146,7 +145,6 @@ def test_a_load_picks_up_a_change_of_rules(store, write):
         store.rules.save(one_rule("query", numbers=("text", "n")), "")
 
 
-@pytest.mark.slow
 def test_the_nginx_configuration_in_the_docs(program, store, tmp_path):
     docs = (ROOT / "docs/captures.md").read_text("utf-8")
     *formats, location = re.findall("```nginx\n(.*?)```", docs, re.DOTALL)

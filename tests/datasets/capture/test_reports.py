@@ -10,6 +10,8 @@ from zebralog import Store
 from zebralog.dashboard.layout import layout_of
 from zebralog.datasets.rules.files import preset
 
+pytestmark = pytest.mark.slow
+
 BOOKING = '{"flights": [{"from": "C1", "to": "PEK", "date": "2025-08-15"}]}'
 
 

@@ -123,6 +123,7 @@ def test_one_stream_fills_both_datasets(store, write, zebra, wrapping, requests)
     assert not [secret for secret in ("hunter2", "192.0.2.7", "192.0.2.1") if secret in stored]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("requests", [1, 30])
 def test_caddys_one_log(store, write, requests):
     errors = [sample.line for sample in DECLARED.formats["caddy-error"].samples]

@@ -13,14 +13,18 @@ import yaml
 from support import ROOT
 from support.dask_cluster import started
 from support.logs import rows, web_line
+from support.tiers import exhaustive
 
 from zebralog.enrich.crawler_ranges import RANGE_LISTS, with_fetched
 from zebralog.enrich.crawlers import crawler_names
 from zebralog.query.snapshot import Snapshots
 
+pytestmark = pytest.mark.slow
+
 GOOGLEBOT = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)"
 GPTBOT = "Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko; compatible; GPTBot/1.2; +https://openai.com/gptbot)"
 CHROME = "Mozilla/5.0 (Windows NT 10.0) Chrome/120.0 Safari/537.36"
+LABELS = {"en": ["Search engines", "Fake"], "zh": ["搜索引擎", "冒充"]}
 RANGES = {"googlebot": ["66.249.64.0/27", "2001:4860:4801:10::/64"], "gptbot": ["20.171.206.0/24"]}
 
 
@@ -61,7 +65,6 @@ def test_categories(store, write):
     assert dict(rows(store, "user_agent, bot_category", "web")) == expected
 
 
-@pytest.mark.slow
 def test_categories_agree_with_matomos(store):
     """Its Device Detector has no category for SEO or tools, and counts many an SEO crawler as a search engine."""
     file = distribution("device-detector").locate_file("device_detector/tests/fixtures/upstream/bots.yml")
@@ -150,7 +153,6 @@ def test_ranges_of_every_length_agree_with_ipaddress(store, write):
     assert verdicts(store) == [any(each in network for network in networks) for each in addresses]
 
 
-@pytest.mark.slow
 def test_reports_copies_and_servers_follow_the_ranges(store, write):
     store.folder.settings_file.write_text("[cache]\nleast_rows = 1")
     store.load(write([line("66.249.64.1"), line("5.6.7.8"), line("5.6.7.9", GPTBOT), line("5.6.7.8", CHROME)]))
@@ -178,7 +180,6 @@ def dask(tmp_path):
     yield from started(tmp_path, workers=1)
 
 
-@pytest.mark.slow
 def test_a_cluster_gives_the_same(store, write, dask):
     store.load(write([line("66.249.64.1"), line("5.6.7.9", GPTBOT)]))
     fetch(store)
@@ -203,8 +204,7 @@ def test_a_store_of_format_1(store):
     assert store.sql(query).rows() == [("Googlebot", "search", False)]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("language", "labels"), [("en", ["Search engines", "Fake"]), ("zh", ["搜索引擎", "冒充"])])
+@pytest.mark.parametrize(("language", "labels"), exhaustive(LABELS.items(), usual=[("zh", LABELS["zh"])]))
 def test_the_page_has_their_panels(store, write, tmp_path, language, labels):
     fetch(store)
     store.load(write([line("5.6.7.8")]))

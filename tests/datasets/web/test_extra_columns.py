@@ -7,6 +7,8 @@ from support.logs import rows
 
 from zebralog import ZebraError
 
+pytestmark = pytest.mark.slow
+
 FORMAT = '$time_iso8601 "$request" "$upstream_response_time" "$upstream_status" $queue_ms'
 
 

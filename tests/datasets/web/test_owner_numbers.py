@@ -8,6 +8,8 @@ from support.tiers import exhaustive
 
 from zebralog import Store, ZebraError
 
+pytestmark = pytest.mark.slow
+
 
 def hit(url, second=0, method="GET", **fields):
     line = web_line(url, f"12/Mar/2025:09:{second // 60:02}:{second % 60:02} +0000", **fields)
@@ -52,7 +54,6 @@ def test_a_redirect_and_its_target_are_a_bounce(store, write):
     assert store.report("web", "bounce", measures="visits,bounce_rate").rows() == [(1, 1)]
 
 
-@pytest.mark.slow
 def test_visits_are_counted_for_each_site(store, write):
     trail = [("a.example", 0), ("b.example", 0), ("www.a.example", 10), ("b.example", 20), ("a.example", 30)]
     store.load(write([f"{host}:443 {hit('/', second)}" for host, second in trail]))
@@ -98,7 +99,6 @@ def test_the_host_is_no_referrer_with_or_without_www(store, write):
         referrers(store)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trail", "is_own"),
     [
@@ -123,7 +123,6 @@ def test_a_log_without_a_host_shows_the_sites_name(store, write, trail, is_own):
     assert list(referrers(store)) == ([] if is_own else ["site.example"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", exhaustive(range(4), usual=[0]))
 def test_only_other_sites_are_referrers(store, write, seed):
     pick, pages = random.Random(seed), ["/", "/", "/about", "/tea", "/tea?p=2", "/cups/"]
@@ -146,7 +145,6 @@ def test_only_other_sites_are_referrers(store, write, seed):
     assert referrers(store, since="2025-03-12 09:09:51") == {}
 
 
-@pytest.mark.slow
 def test_the_real_logs_top_referrer(store, shared):
     store.load(shared / "real/web/access.log")
     found = referrers(store)

@@ -13,6 +13,8 @@ from support.tiers import exhaustive
 from zebralog import Store
 from zebralog.datasets import built_in
 
+pytestmark = pytest.mark.slow
+
 START = datetime(2025, 3, 12, 23, 30, tzinfo=UTC)
 CHROME = (
     "Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0.0.0 Safari/537.36"
@@ -111,7 +113,6 @@ def steps_taken(visit, steps):
     return len(steps)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "gap", "with_agent"),
     exhaustive(
@@ -172,7 +173,6 @@ def test_a_selection_does_not_cut_visits(store, write):
     assert store.report("web", "visitors", since="2025-03-13", measures="visits").rows() == [(False, 1)]
 
 
-@pytest.mark.slow
 def test_real_click_stream(store, shared):
     configure(store, f'visitor = ["ip"]\npages = {JOBS_PAGES}')
     store.load(shared / "real/web/access.log")
@@ -192,7 +192,6 @@ def test_real_click_stream(store, shared):
     assert visits == sorted(tuple(row[1:]) for row in expected("visits"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "choices", "expected"),
     [
@@ -223,7 +222,6 @@ def test_reports(site, name, choices, expected):
     assert site.report("web", name, **choices).rows() == expected
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", exhaustive(built_in("web").reports, usual=["overview", "pages", "referrers", "bounce", "funnel"])
 )
@@ -282,7 +280,6 @@ def test_wrong_usage(zebra, arguments, message):
     assert message in run.err
 
 
-@pytest.mark.slow
 def test_only_showing_countries_imports_babel(site):
     command = [sys.executable, "-X", "importtime", "-m", "zebralog", "report", "web", "pages", "--where", "country=CN"]
     run = subprocess.run([*command, "--store", site.path], capture_output=True, text=True, check=True)

@@ -46,6 +46,7 @@ AROUND_JSON = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "wrappings"), [("combined", AROUND_ANY_LINE), ("caddy", AROUND_ANY_LINE + AROUND_JSON)]
 )

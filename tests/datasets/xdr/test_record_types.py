@@ -10,6 +10,8 @@ from support.tiers import exhaustive
 
 from zebralog import IncompleteLoadError, ZebraError
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["support.dask_cluster"]
 
 START = 1_741_770_900_000
@@ -60,7 +62,6 @@ def declare(store, name, text):
     (store.path / f"datasets/{name}.toml").write_text(text)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("separator", exhaustive(["|", ",", "\t", '","'], usual=["|", '","']))
 def test_one_file_feeds_three_datasets(store, write, zebra, separator):
     lines = [dns(), http(), "", mail(), line(100), dns(rcode="x"), line(110)[:150], dns() + dns(), dns() + "|more"]
@@ -98,7 +99,6 @@ def test_a_store_of_dns_alone_loads_on_and_misses_its_table(store, write):
         store.load(write([dns(port=3)]))
 
 
-@pytest.mark.slow
 def test_copies_parts_and_again_store_each_record_once(store, write, zebra):
     store.load(write(mixed(range(60)), "a.csv"))
     later = store.load(write(mixed(range(30, 90)), "b.csv"))
@@ -110,7 +110,6 @@ def test_copies_parts_and_again_store_each_record_once(store, write, zebra):
     assert zebra("status", "--check").code == 0
 
 
-@pytest.mark.slow
 def test_the_forgotten_stay_out_of_every_type_and_addresses_are_cut(store, write):
     lines = [make(user=user) for make in (http, dns, mail) for user in ("10.0.0.1", "10.0.1.2")]
     store.load(file := write(lines))
@@ -188,7 +187,6 @@ def test_a_broken_declaration_stops_only_its_own_records(store, write):
     assert rows(store, "reason", "rejects") == [("its record type's declaration is broken",)]
 
 
-@pytest.mark.slow
 def test_a_cluster_loads_and_reports_them(store, write, dask):
     store.load(write(mixed(range(90))), cluster=dask.address)
     assert ports(store) == [list(range(first, 90, 3)) for first in range(3)]

@@ -119,6 +119,7 @@ FEEDS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("entry", "fields", "hint"), FEEDS)
 def test_feed_is_a_settings_entry(store, write, entry, fields, hint):
     file = write(["|".join(fields)])
@@ -131,6 +132,7 @@ def test_feed_is_a_settings_entry(store, write, entry, fields, hint):
     assert set(rows(store, "time, duration_ms, tac, cell_id, action", "xdr")) == {expected}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tacs", "cells", "advice", "expected"),
     [
@@ -214,6 +216,7 @@ def test_quotes_protect_separators(quoting, separator):
     assert read(text.getvalue().encode()).rows("user_agent, content_type, action") == [(agent, "text/html", 3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plain", "lettered"),
     [
