@@ -14,6 +14,7 @@ import pytest
 from pydantic import TypeAdapter
 from support import ROOT
 from support.small_demo import small_demo
+from support.tiers import exhaustive
 from typer.main import get_command
 
 from zebralog import Store
@@ -151,8 +152,18 @@ def with_own_examples():
     return [*pages.values()]
 
 
+OWN = with_own_examples()
+COSTLY = (
+    "digest.md",
+    "export.md",
+    "incidents.md",
+)  # each searches for incidents again and again, as the README does once
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("page", with_own_examples(), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", exhaustive(OWN, usual=[page for page in OWN if page.name not in COSTLY]), ids=lambda page: page.name
+)
 def test_examples(page, made_up, tmp_path, monkeypatch, capsys):
     def placed(text):
         text = text.replace("zebra-demo/logs/", "/data/")

@@ -15,7 +15,6 @@ pytest_plugins = ["support.browser"]
 
 MARKUP = "<img src=x onerror=alert(1)>"
 LAST_DAY = "since=2025-03-18&until=2025-03-19"
-PATIENCE = 120_000
 CELLS = {  # latitude, longitude, accepts, failures
     1: (30.0, 120.0, 40, 0),
     2: (30.1, 120.0, 20, 20),
@@ -54,7 +53,7 @@ def test_the_home_page_leads_to_each_incident_its_chart_and_its_rows(reader, url
     page = reader.page
     reader.open(url)
     urgent = page.locator("#attention .urgent")
-    expect(urgent).to_contain_text(f"100.0% where till = {MARKUP}", timeout=PATIENCE)
+    expect(urgent).to_contain_text(f"100.0% where till = {MARKUP}")
     expect(page.locator("#attention .calm")).to_contain_text("xdr: too little history")
     scripts = page.evaluate("performance.getEntriesByType('resource').filter((each) => each.name.endsWith('.js'))")
     assert 0 < sum(each["decodedBodySize"] for each in scripts) < 400_000
@@ -62,7 +61,7 @@ def test_the_home_page_leads_to_each_incident_its_chart_and_its_rows(reader, url
     reader.click("#attention .calm a")
     expect(page.locator(".cause > p")).to_contain_text(["Ongoing", "From 2025-03-17 10:00 to 13:00"])
     over = page.locator(".cause").last
-    expect(over.locator(".shade")).to_have_count(1, timeout=PATIENCE)  # and not the other till's
+    expect(over.locator(".shade")).to_have_count(1)  # and not the other till's
     with reader.moving():
         over.get_by_text("Raw rows").click()
     assert page.inner_text("#count") == "90 rows"
@@ -71,8 +70,8 @@ def test_the_home_page_leads_to_each_incident_its_chart_and_its_rows(reader, url
 def test_a_span_is_chosen_by_keyboard_and_why_leads_to_its_cause(reader, url):
     page = reader.page
     reader.open(f"{url}/pay?{LAST_DAY}&measure=failure_rate")
-    expect(page.locator("#chart .flag")).to_have_count(1, timeout=PATIENCE)
-    expect(page.locator("#chart path.usual")).to_have_count(1, timeout=PATIENCE)
+    expect(page.locator("#chart .flag")).to_have_count(1)
+    expect(page.locator("#chart path.usual")).to_have_count(1)
     page.press("#chart .plot", "End")
     expect(page.locator(".tip")).to_contain_text("2025-03-18 23:45  50.0%\nUsually 0.0% to 0.0%")
     for _ in range(7):
@@ -122,7 +121,7 @@ def test_on_a_phone_a_swipe_over_the_chart_scrolls_and_a_tap_narrows(reader, url
         reader.open(f"{url}/pay?{LAST_DAY}")
         for selector in ("#attention .urgent", "#chart .flag", "#chart path.usual"):
             page.locator(selector.split()[0]).scroll_into_view_if_needed()
-            expect(page.locator(selector)).to_have_count(1, timeout=PATIENCE)
+            expect(page.locator(selector)).to_have_count(1)
         return page.locator("#chart svg").evaluate("(chart) => (chart.scrollIntoView({block: 'center'}), scrollY)")
 
     page.set_viewport_size({"width": 390, "height": 300})

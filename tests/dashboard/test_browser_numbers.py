@@ -102,7 +102,7 @@ def test_an_sql_download_is_what_is_shown_or_says_why_not(reader, url):
     assert [row["id"] for row in reader.download()] == reader.page.locator("#result td").all_inner_texts()
     reader.open(f"{url}/sql?q=FROM range(100001)")
     reader.page.click("#download")
-    expect(reader.page.locator("[role=alert]:visible")).to_contain_text("over 100,000 rows", timeout=60_000)
+    expect(reader.page.locator("[role=alert]:visible")).to_contain_text("over 100,000 rows")
 
 
 def test_recent_ranges_compare_like_with_like_and_download_as_shown(reader, store, write):

@@ -13,7 +13,6 @@ pytestmark = pytest.mark.slow
 
 pytest_plugins = ["support.browser"]
 
-PATIENCE_MS = 90_000
 SETTINGS = 'timezone = "UTC"\n'
 CELLS = {
     131_982_121 + n: f"杭州市西湖区文三路与学院路交叉口东北角电子信息大厦楼顶宏站-LTE-D频段-第{n}扇区" for n in range(3)
@@ -39,14 +38,6 @@ def small(tmp_path_factory):
 def url(small):
     with served(small) as url:
         yield url
-
-
-@pytest.fixture(autouse=True)
-def patience(reader):
-    reader.page.set_default_timeout(PATIENCE_MS)
-    expect.set_options(timeout=PATIENCE_MS)
-    yield
-    expect.set_options(timeout=None)
 
 
 def test_a_link_in_chinese_holds_for_parts_clicks_and_reloads_whatever_another_tab_chooses(reader, url):

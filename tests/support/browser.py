@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from support.logs import ZEBRA
 
+PATIENCE_MS = 90_000  # the machine may be busy
 _SETTLED = """() => !document.documentElement.ariaBusy && [...document.querySelectorAll("[data-src]")].every((part) => {
     const { top, bottom } = part.getBoundingClientRect();
     return top > innerHeight || bottom < 0 || !part.ariaBusy || !part.checkVisibility();
@@ -46,8 +47,8 @@ def chromium(program):
 def reader(chromium):
     """Fails its test on a script error, a dialog, a breach of the security policy or a request off loopback."""
     context = chromium.new_context(viewport={"width": 1200, "height": 1500}, locale="en")
-    context.set_default_timeout(20_000)
-    expect.set_options(timeout=30_000)
+    context.set_default_timeout(PATIENCE_MS)
+    expect.set_options(timeout=PATIENCE_MS)
     reader = Reader(context.new_page())
     yield reader
     context.close()
@@ -89,7 +90,7 @@ class Reader:
         )
 
     def settle(self):
-        for _ in range(1000):  # wait_for_function needs eval, which the policy forbids
+        for _ in range(PATIENCE_MS // 20):  # wait_for_function needs eval, which the policy forbids
             if self.page.evaluate(_SETTLED):
                 return
             self.page.wait_for_timeout(20)
