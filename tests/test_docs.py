@@ -153,11 +153,8 @@ def with_own_examples():
 
 
 OWN = with_own_examples()
-COSTLY = (
-    "digest.md",
-    "export.md",
-    "incidents.md",
-)  # each searches for incidents again and again, as the README does once
+# Each searches for incidents again and again, which the README does once.
+COSTLY = ("digest.md", "export.md", "incidents.md")
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """A store's own declarations."""
 
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -8,6 +7,7 @@ import duckdb
 import pytest
 from support.http_client import client_of
 from support.logs import web_line, xdr_line
+from support.stores import prepared
 
 from zebralog import Store, UsageError, ZebraError
 from zebralog.datasets import check_name
@@ -38,20 +38,10 @@ def declare(store, text, name="web"):
     (store.path / "datasets" / f"{name}.toml").write_text(text, "utf-8")
 
 
-@pytest.fixture(scope="module")
-def prepared(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prepared")
-    lines = web_line("/shop/1"), web_line("/shop/2", ip="192.0.2.2"), web_line("/blog/1")
-    (folder / "web.log").write_text("".join(f"{line}\n" for line in lines))
-    (folder / "xdr.csv").write_text(f"{xdr_line()}\n")
-    Store(folder / "store").load(folder / "web.log", folder / "xdr.csv", timezone="UTC")
-    return folder / "store"
-
-
-@pytest.fixture
-def loaded(prepared, store):
-    shutil.copytree(prepared, store.path, dirs_exist_ok=True)
-    return store
+@prepared
+def loaded(store, write):
+    store.load(write([web_line("/shop/1"), web_line("/shop/2", ip="192.0.2.2"), web_line("/blog/1")]))
+    store.load(write([xdr_line()], "xdr.csv"))
 
 
 @pytest.fixture

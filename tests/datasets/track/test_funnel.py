@@ -1,9 +1,8 @@
-import shutil
-
 import pytest
+from support.stores import prepared
 from support.track import record
 
-from zebralog import Store
+pytestmark = pytest.mark.usefixtures("loaded")
 
 SESSIONS = {
     "whole": ["/item/1", "/help", "/cart", "/order?done=1"],
@@ -14,22 +13,14 @@ SESSIONS = {
 }
 
 
-@pytest.fixture(scope="module")
-def loaded(tmp_path_factory):
+@prepared
+def loaded(store, write):
     lines = [
         record(session_id=session, url=f"http://shop.example.com{url}", time=f"2013-07-2{n + 1} 09:30:00", channel=url)
         for session, urls in SESSIONS.items()
         for n, url in enumerate(urls)
     ]
-    folder = tmp_path_factory.mktemp("funnel")
-    (folder / "track.log").write_text("".join(f"{line}\n" for line in reversed(lines)), "utf-8")
-    Store(folder / "store").load(folder / "track.log", timezone="UTC")
-    return folder / "store"
-
-
-@pytest.fixture(autouse=True)
-def _copy(loaded, store):
-    shutil.copytree(loaded, store.path, dirs_exist_ok=True)
+    store.load(write(lines[::-1]))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ import polars as pl
 import pytest
 import yaml
 from support import ROOT
-from support.dask_cluster import started
 from support.logs import rows, web_line
 from support.tiers import exhaustive
 
@@ -173,11 +172,6 @@ def test_reports_copies_and_servers_follow_the_ranges(store, write):
     store.tidy(now=True)
     assert counted("verified-crawlers") == ([(False, 2, 1024), (True, 1, 512)], True)
     assert [row[1] for row in counted("verified-crawlers", where="bot_verified=false")[0]] == ["GPTBot", "Googlebot"]
-
-
-@pytest.fixture
-def dask(tmp_path):
-    yield from started(tmp_path, workers=1)
 
 
 def test_a_cluster_gives_the_same(store, write, dask):

@@ -12,7 +12,6 @@ from zebralog import IncompleteLoadError, ZebraError
 
 pytestmark = pytest.mark.slow
 
-pytest_plugins = ["support.dask_cluster"]
 
 START = 1_741_770_900_000
 COMMON = (
