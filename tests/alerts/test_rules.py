@@ -4,6 +4,7 @@ import pytest
 from support.logs import START_MS
 
 from zebralog.alerts.checking import Check
+from zebralog.alerts.rules import AlertRules
 
 GOOD = {"dataset": "web", "when": "server_errors>=3"}
 BAD = [
@@ -71,3 +72,9 @@ def test_settings_with_a_token_are_closed_to_the_group(site, section, url, is_se
     site.store.folder.settings_file.chmod(0o640)
     site.store.folder.create()
     assert stat.S_IMODE(site.store.folder.settings_file.stat().st_mode) == (0o600 if is_secret else 0o640)
+
+
+def test_the_shared_keys_do_not_count_as_rules(site):
+    for count, sound in ((1000, 1000), (1001, 0)):
+        site.rules(language="zh", **{f"r{n}": GOOD for n in range(count)})
+        assert len(AlertRules.of(site.store.settings()).sound) == sound

@@ -1,6 +1,8 @@
 """Answers are the same with and without the cache, whatever has happened to the store."""
 
+import errno
 import json
+import os
 import random
 import shutil
 import stat
@@ -426,3 +428,13 @@ def test_a_small_store_gets_no_cache(store, write):
     store.tidy()
     assert not background.needs_cache(store.folder)
     assert not [*store.path.glob("cache*")]
+
+
+def test_a_disk_that_fills_under_a_copy_is_told_with_the_remedy(world, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(building, "count_values", fail)
+    world.load("orders", 120)
+    assert world.store.tidy().cached.faults == ["orders: the disk is full; make room, then run zebra tidy"]
+    assert copy_files(world.store) == []

@@ -143,7 +143,7 @@ class AlertRules:
     @classmethod
     def of(cls, settings: Settings) -> Self:
         rules, given = cls(), settings.alerts
-        if not isinstance(given, dict) or len(given) > MOST_RULES:
+        if not isinstance(given, dict) or len(given.keys() - SHARED_KEYS) > MOST_RULES:
             remedy = f"write each of up to {MOST_RULES:,} rules as a table such as [alerts.errors]"
             return cls({}, {"alerts": ZebraError("cannot read the rules", remedy, "alerts")})
         shared = {key: given[key] for key in SHARED_KEYS if key in given and not isinstance(given[key], dict)}

@@ -35,7 +35,8 @@ def detect_or_declare(chunk: Chunk, options: Options, name: str, notes: list[str
         save(file, text)
         permissions.share(made)
     except OSError as error:
-        raise ZebraError(f"cannot be written: {error.strerror}", "check its folder's permissions", str(file)) from None
+        remedy = "check the disk's free space and the folder's permissions, then run the same command again"
+        raise ZebraError(f"cannot be written: {error.strerror}", remedy, str(file)) from None
     notes.append(note)
     options.known.renew()
     return detect(chunk, options, name)

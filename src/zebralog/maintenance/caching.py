@@ -1,5 +1,7 @@
 """Keeps the cache up to date and within its budget: deletes the copies that are of no use, and makes those missing."""
 
+import errno
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
@@ -64,7 +66,9 @@ def _do(job: _Job, done: Cached) -> bool:
     except (duckdb.Error, OSError, ZebraError) as error:
         if inventory.drop_damaged():
             return False
-        done.faults = [*dict.fromkeys([*done.faults, f"{inventory.dataset.name}: {str(error).splitlines()[0]}"])]
+        is_full = os.strerror(errno.ENOSPC) in str(error)  # DuckDB gives no number
+        cause = "the disk is full; make room, then run zebra tidy" if is_full else str(error).splitlines()[0]
+        done.faults = [*dict.fromkeys([*done.faults, f"{inventory.dataset.name}: {cause}"])]
     else:
         inventory.cache.drop(copy.name for copy in job.replaced)
         done.made += 1
