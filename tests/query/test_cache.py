@@ -18,7 +18,7 @@ from zebralog import Store
 from zebralog.core.errors import ZebraError
 from zebralog.maintenance import background, caching
 from zebralog.query.builder import Plan, Query, Selection
-from zebralog.query.cache import building
+from zebralog.query.cache import building, recipe
 from zebralog.query.filters import read_filters
 from zebralog.query.session import Session
 from zebralog.query.snapshot import Snapshots
@@ -438,3 +438,13 @@ def test_a_disk_that_fills_under_a_copy_is_told_with_the_remedy(world, monkeypat
     world.load("orders", 120)
     assert world.store.tidy().cached.faults == ["orders: the disk is full; make room, then run zebra tidy"]
     assert copy_files(world.store) == []
+
+
+def test_a_wide_dataset_has_copies_of_the_columns_that_reports_use(world, monkeypatch):
+    monkeypatch.setattr(recipe, "_MOST_CODED", 1)
+    world.declare()
+    world.load("orders", 120)
+    before = [used_by(world.store, "orders", "towns", by=by, measures="orders")[0] for by in ("town", "part_of_day")]
+    world.store.tidy()
+    after = [used_by(world.store, "orders", "towns", by=by, measures="orders") for by in ("town", "part_of_day")]
+    assert [(rows, bool(copies)) for rows, copies in after] == [(before[0], True), (before[1], False)]

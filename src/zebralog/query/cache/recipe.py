@@ -16,6 +16,7 @@ from zebralog.query.session import Session
 from zebralog.query.trees import Call, as_column, calls_in, columns_in
 
 _LAYOUT = 1  # of a copy's tables: raise it when they change
+_MOST_CODED = 100  # columns. Each takes a join, and the time to plan a query grows steeply with its joins
 SAMPLED_ONE_IN = 128
 SAMPLED = f"hash(source_id, line_number) % {SAMPLED_ONE_IN} = 0"
 SLOT = f"make_timestamptz(epoch_us(time) // {SLOT_MICROSECONDS} * {SLOT_MICROSECONDS})"  # a roll-up's `time`
@@ -56,7 +57,10 @@ class Recipe:
         for call in calls:
             self.merged(call, self.totals, session)
         self.texts = [name for name, kind in self.types.items() if kind == "VARCHAR"]
-        self.coded = [*dict.fromkeys([*map(identifier, self.texts), *self.counted])]
+        listed = {name for report in dataset.reports.values() for name in report.by}
+        used = listed | self.columns_in(total.value for total in self.totals)
+        coded = sorted(self.texts, key=lambda name: name not in used)[:_MOST_CODED]
+        self.coded = [*dict.fromkeys([*map(identifier, coded), *self.counted])]
         self.plain = [identifier(name) for name, kind in self.types.items() if kind != "VARCHAR" and "[" not in kind]
         own = [session.view_sql(dataset.name)]
         # By view: a hash of all that its copies depend on, except their files and the scrapers in them.
