@@ -13,6 +13,8 @@ from support.servers import free_port
 from zebralog import Store
 from zebralog.datasets.rules.files import preset
 
+pytestmark = pytest.mark.slow
+
 SPREAD = [f"10.20.0.{host}" for host in range(1, 21)]
 LATER = "2025-03-13T09:30"  # a day after the scraper that is spread out
 

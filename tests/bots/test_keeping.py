@@ -18,6 +18,8 @@ from zebralog import Store, ZebraError
 from zebralog.bots import keeping
 from zebralog.bots.keeping import BlockListKeeper, keep_block_list
 
+pytestmark = pytest.mark.slow
+
 T0 = START.timestamp()
 
 

@@ -8,6 +8,8 @@ from support.senders import SEARCH, at, captured, fast, logged, person, spread, 
 from zebralog import Store
 from zebralog.datasets.rules.files import preset
 
+pytestmark = pytest.mark.slow
+
 GOOGLEBOT = "Mozilla/5.0 (compatible; Googlebot/2.1)"
 BARE = [f"10.20.0.{host}" for host in range(1, 21)]
 WITH_COOKIES = [f"10.21.0.{host}" for host in range(1, 21)]

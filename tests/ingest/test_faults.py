@@ -19,6 +19,8 @@ from zebralog import Store, ZebraError
 from zebralog.store import tables
 from zebralog.store.ledger import Ledger
 
+pytestmark = pytest.mark.slow
+
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 # Small batches, so that a short load has many commits to be killed in. It prints a line as each begins.
 EAGER = """
@@ -34,7 +36,6 @@ main()
 
 
 @pytest.mark.parametrize("seed", exhaustive(range(3), [0]))
-@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
 def test_killed_load_resumes(store, write, name, seed):
@@ -56,7 +57,6 @@ def test_killed_load_resumes(store, write, name, seed):
     assert len(list(store.path.rglob("day=*/*.parquet"))) == len(tables.Table(store.folder.storage, "web").files())
 
 
-@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize(
     "command",
@@ -81,7 +81,6 @@ __main__.main()
     assert (ended.returncode, ended.stderr) == (130, "")
 
 
-@pytest.mark.slow
 def test_second_load_waits_and_says_so(store, write):
     with subprocess.Popen([*ZEBRA, "load", "-"], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as first:
         first.stdin.write(requests(2000))  # more than a pipe holds, so the load has the lock when this returns
@@ -94,7 +93,6 @@ def test_second_load_waits_and_says_so(store, write):
     assert stored(store) == list(range(2005))
 
 
-@pytest.mark.slow
 @posix_only
 def test_full_disk(tmp_path, write):
     disk = tmp_path / "disk"

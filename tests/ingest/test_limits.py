@@ -12,6 +12,8 @@ from zebralog.datasets.web import fitting
 from zebralog.enrich import memo
 from zebralog.ingest import pipeline
 
+pytestmark = pytest.mark.slow
+
 
 def test_short_lines_are_parsed_a_block_at_a_time(store, write, monkeypatch):
     sizes, stage_block = [], pipeline.stage_block

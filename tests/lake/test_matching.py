@@ -14,6 +14,8 @@ from zebralog import Lake
 from zebralog import native as kernel
 from zebralog.lake import plain
 
+pytestmark = pytest.mark.slow
+
 LETTERS = ["a", "a", "b", "b", "A", "9", "%", "_", "\\", "'", '"', " ", ",", "é", "中", "文", "😀", "\0", "\x7f"]
 LENGTHS = {"column0": (0, 4), "column1": (0, 8), "column2": (20, 300), "column3": (0, 2600)}  # in characters
 KEYS = {"k": ["", "a", "中_", "a b/%", "9", "10"], "day": ["1996-08-20", "1996-08-21", None]}

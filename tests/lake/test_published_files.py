@@ -15,6 +15,8 @@ from support.tiers import exhaustive
 from zebralog import Lake, ZebraError
 from zebralog.lake import plain, records
 
+pytestmark = pytest.mark.slow
+
 TOWNS = [("id", "town", "n"), ("1", "Aby", "5"), ("2", "Bel", "6")]
 TOWNS_CSV = "id,town,n\n1,Aby,5\n2,Bel,6\n"
 PETS = [{"name": "Pip", "age": 3, "home": {"city": "Oslo"}}, {"name": "R]e,x", "age": 5, "home": None}]
@@ -302,7 +304,6 @@ def test_a_long_line_at_the_top_is_named(lake, before, pack):
         found.count("t column0 > '' column1 ANY_LIKE ['%']")
 
 
-@pytest.mark.slow
 def test_a_count_of_plain_files_imports_no_engine(write, tmp_path):
     for name, lines in {"a/part": ["1|a,b"], "b.csv": ['"x|a,b', "y|b"], "c/part": ["a,b", *"cdef"]}.items():
         write(lines, f"db/{name}")

@@ -26,6 +26,8 @@ from zebralog.outputs.export.batches import Batches
 from zebralog.outputs.export.run import Destination
 from zebralog.query.answer import Answer
 
+pytestmark = pytest.mark.slow
+
 FORMATS = ["csv", "jsonl", "parquet", "xlsx"]
 TEXTS = ["a,b", 'say "hi"', "two\nlines", "cr\rhere", "\x01\t", "北京", "-", "007", "http://a.example/", "<r>&</r>"]
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(1)", "\t=1", " =1", "{=1}"]
@@ -76,7 +78,6 @@ def one_of_each(store, write):
     store.load(write([web_line(), "noise"], "web"), write([xdr_line()], "xdr"), write([record()], "track"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("view", "count"),
     exhaustive(
@@ -108,7 +109,6 @@ def test_a_report_is_exported_as_it_is_printed(zebra, store, write, format, outp
         assert list(map(json.loads, exported.out.splitlines())) == printed.json
 
 
-@pytest.mark.slow
 def test_order_holds_across_batches(store, write, out, small_batches):
     draw, lines = random.Random(1), []
     for name, count in {"a": 3500, "b": 5, "c": 1500}.items():

@@ -15,7 +15,7 @@ def record(day, cell, status=200, second=0):
     )
 
 
-pytestmark = pytest.mark.usefixtures("_two_days")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("_two_days")]
 
 
 @prepared

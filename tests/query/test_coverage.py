@@ -11,6 +11,8 @@ from zebralog.query.filters import read_filters
 from zebralog.query.session import Session
 from zebralog.query.times import moment
 
+pytestmark = pytest.mark.slow
+
 
 def baseline(store, since, until=None, compare=None, where=(), zone="UTC"):
     session = Session(store.folder, store.settings(zone), [store.datasets["pay"]])

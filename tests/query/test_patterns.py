@@ -9,6 +9,8 @@ from zebralog import ZebraError
 from zebralog.query.builder import Plan, Selection
 from zebralog.query.filters import Filter, read_filters
 
+pytestmark = pytest.mark.slow
+
 URLS = ["/api/1", "/api/22", "/API/x", "/a*b", "/a.b", "/50_+(中)"]
 
 

@@ -9,6 +9,8 @@ import pytest
 from support import ROOT
 from support.logs import web_line
 
+pytestmark = pytest.mark.slow
+
 KEPT = ROOT / "tests/store-v1"
 EXPECTED = json.loads((KEPT / "expected.json").read_text("utf-8"))
 
@@ -71,7 +73,6 @@ zebralog.Store().load(sys.argv[2])
 """
 
 
-@pytest.mark.slow
 def test_a_migration_that_is_killed_again_and_again(store, zebra, write):
     ends = [subprocess.run([sys.executable, "-c", KILLED, str(n), KEPT / "logs"]).returncode for n in (3, 9, 5, 6)]
     assert ends == [-9] * 4

@@ -18,6 +18,8 @@ from zebralog.io import inputs
 from zebralog.store.ledger import Ledger
 from zebralog.store.tables import Table
 
+pytestmark = pytest.mark.slow
+
 FIRST, LAST = map(int, os.environ.get("ZEBRA_FUZZ_SEEDS", "0-7").split("-"))
 SEEDS = sorted({*range(FIRST, LAST + 1), 13, 19, 23, 53})  # those have the rarest meetings of parts and searches
 
@@ -49,7 +51,6 @@ def _crash(*arguments, **options):
     raise Crash
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", exhaustive(SEEDS, [13]))
 def test_every_request_is_stored_once(store, load, monkeypatch, seed):
     pick = random.Random(seed)
@@ -85,7 +86,6 @@ POLLS = in_time_order([line(random.Random(n).randrange(900), url=f"/{n % 4}") fo
 STEADY = [line(n, url=f"/{n % 100}") for n in range(600)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("order", exhaustive([1, -1], [1]), ids=["", "reversed"])
 @pytest.mark.parametrize(
     ("views", "truth"),
@@ -123,7 +123,6 @@ def three_servers(store, write):
         store.load(write("".join(lines), f"web{number}/access.log"))
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("three_servers")
 @pytest.mark.parametrize("text", ["/health", " 404 ", "GET"])
 @pytest.mark.parametrize("prefix", ["", "logs/web{}/access.log:", "web{}.log.2.gz:17:"])
@@ -219,7 +218,6 @@ def test_as_copy_says_that_a_loaded_file_needs_again(store, write):
 A, B, C = log(0, 40), log(40, 80), log(80, 120)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second"),
     [
