@@ -118,7 +118,7 @@ def test_a_listing_of_several_pages_is_loaded_once(store, s3, top):
         list(pool.map(lambda n: s3.put(f"{top}/{n:04}.log", requests(n, n + 1) * (n in filled)), range(1010)))
     store.load(f"s3://{BUCKET}/{top}")
     s3.put(f"{top}/1009.log", gzip.compress(requests(1009, 1011)))
-    assert store.load(f"s3://{BUCKET}/{top}").unchanged_files == 1009
+    assert store.load(f"s3://{BUCKET}/{top}").unchanged_files == len(filled) - 1
     assert stored(store) == [*filled, 1010]
 
 
