@@ -174,8 +174,7 @@ def test_every_fault_is_found_and_named_and_nothing_else(made_up, tmp_path, end)
 
 
 def test_the_demo_loads_a_store_of_its_own(zebra, store, tmp_path):
-    with small_demo():
-        run = zebra("demo", "--no-serve", "--folder", tmp_path / "demo")
+    run = zebra("demo", "--no-serve", "--folder", tmp_path / "demo")
     assert run.code == 0
     assert "None of it is real traffic" in run.err
     assert "Central Station 2" in run.out
