@@ -205,6 +205,7 @@ def test_the_http_api(troubled):
             )
         assert client.get("/api/sails/incidents").status_code == 404
         assert client.get("/api/incidents?measure=sails").status_code == 400
+        assert client.get("/api/incidents?where=bank=b").json()["error"] == "there is no such parameter here"
 
 
 @pytest.mark.parametrize(("measure", "words"), [("taking", "takings"), ("tills", "distinct values")])

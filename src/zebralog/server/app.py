@@ -63,7 +63,8 @@ def create_app(
 def _explain(request: Request, raised: Exception) -> Response:
     if isinstance(raised, RequestValidationError):
         fault = raised.errors()[0]
-        status, error = 400, ZebraError(fault["msg"], place=f"parameter {fault['loc'][1]}")
+        cause = "there is no such parameter here" if fault["type"] == "extra_forbidden" else fault["msg"]
+        status, error = 400, ZebraError(cause, place=f"parameter {fault['loc'][1]}")
     elif isinstance(raised, HTTPException):
         status, error = raised.status_code, ZebraError(raised.detail)
     else:
