@@ -12,6 +12,8 @@ from support.stores import prepared
 from zebralog import Store, UsageError, ZebraError
 from zebralog.datasets import check_name
 
+pytestmark = pytest.mark.slow
+
 SECTIONS = """
 [dimensions.section]
 sql = "split_part(path, '/', 2) -- the first folder"
@@ -50,7 +52,6 @@ def client(loaded):
         yield client
 
 
-@pytest.mark.slow
 def test_an_extension_reaches_every_command(loaded, client, zebra, tmp_path):
     assert client.get("/api/web/reports/heavy").status_code == 404
     declare(loaded, SECTIONS)
@@ -73,7 +74,6 @@ def test_an_extension_reaches_every_command(loaded, client, zebra, tmp_path):
     assert loaded.forget("section=blog") == {"web": 1}
 
 
-@pytest.mark.slow
 def test_a_changed_measure_is_published_anew(loaded, tmp_path):
     for divisor in (1000, 1):
         declare(loaded, SECTIONS.replace("1000", str(divisor)))
@@ -113,7 +113,6 @@ def test_a_fault_names_its_place(loaded, text, message):
         loaded.report("web", "overview")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -131,7 +130,6 @@ def test_a_fault_stops_only_its_dataset(loaded, text, message):
     assert loaded.sql("SELECT count(*) FROM xdr").item() == 1
 
 
-@pytest.mark.slow
 def test_the_dashboard_and_status_show_a_fault(loaded, client, zebra):
     declare(loaded, '[measures.a]\nsql = "sum(byts)"')
     assert (client.get("/xdr").status_code, client.get("/sql").status_code) == (200, 200)

@@ -74,6 +74,7 @@ def test_the_samples_of_built_in_formats_hold(name):
         check(format, built_in(name).formats[format.name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [

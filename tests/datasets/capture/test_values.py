@@ -153,6 +153,7 @@ ODDITIES = ["{}", "[]", '{"x": [1.0, "é"]}', "[null, 2]", '"\\ud83d"', '"\\u000
 ODDITIES += ['1}, {"a": 2', '[{"a": 1', "1}]", "[" * 20 + "]" * 20]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("odd", [None, *NUMBERS, *ODDITIES, "repeated key"])
 def test_json_read_together_is_the_same_as_one_by_one(odd, monkeypatch):
     pick = random.Random(odd or "")

@@ -17,6 +17,8 @@ from zebralog.datasets import built_in
 from zebralog.datasets.error_log.formats import declared_format
 from zebralog.datasets.generic.formats import check
 
+pytestmark = pytest.mark.slow
+
 DECLARED = built_in("error_log")
 START = "2025/03/12 09:15:00 [error] 7#7: *1 "
 CONTEXT = ', client: 192.0.2.7, server: _, request: "GET /a?token=hunter2 HTTP/1.1", upstream: "fastcgi://unix:/run/php.sock:"'
@@ -65,7 +67,6 @@ def test_an_entry_stays_whole_at_the_end_of_a_block(store, write, monkeypatch):
     assert rows(store, "ip, message[-8:]", "error_log") == [("192.0.2.7", "upstream")] * 4
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("wrapping", ["bare", "Docker", "syslog"])
 def test_an_entry_among_access_lines_stays_whole(store, write, monkeypatch, wrapping):
     monkeypatch.setattr("zebralog.ingest.pipeline.BLOCK_LINES", 7)
@@ -93,7 +94,6 @@ def test_messages_of_one_template_have_one_pattern(store, write):
     assert len(set(patterns)) == len({*zip(templates, patterns, strict=True)}) == len(TEMPLATES), set(patterns)
 
 
-@pytest.mark.slow
 def test_anonymizing_and_forgetting(store, write, zebra):
     theirs = f"{START}192.0.2.7 was refused{CONTEXT}"
     assert zebra("load", write([theirs], "a.log"), "--anonymize").code == 0
@@ -104,7 +104,6 @@ def test_anonymizing_and_forgetting(store, write, zebra):
     assert rows(store, "ip", "error_log") == [("192.0.2.0",)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("wrapping", "requests"), exhaustive(product(["bare", "Docker"], [1, 30]), usual=[("bare", 1), ("Docker", 30)])
 )
@@ -123,7 +122,6 @@ def test_one_stream_fills_both_datasets(store, write, zebra, wrapping, requests)
     assert not [secret for secret in ("hunter2", "192.0.2.7", "192.0.2.1") if secret in stored]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("requests", [1, 30])
 def test_caddys_one_log(store, write, requests):
     errors = [sample.line for sample in DECLARED.formats["caddy-error"].samples]

@@ -132,6 +132,7 @@ def test_a_changed_parameter_applies_to_history(store, write):
     assert store.report("track", "page-ids").rows() == [("2", 1, 1, 1)]
 
 
+@pytest.mark.slow
 def test_ids_are_counted_once_on_request(store, write):
     def line(id, day, channel):
         return record(id=id, time=f"2013-07-{day} 09:00:00", channel=channel)
@@ -149,6 +150,7 @@ def test_ids_are_counted_once_on_request(store, write):
     assert store.export("track", to=write("", "out.csv"), settings=once, since="2013-07-22").rows == 3
 
 
+@pytest.mark.slow
 def test_reports(zebra, store, write):
     lines = [
         record(),

@@ -125,12 +125,14 @@ EDITS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("before", "after"), EDITS)
 def test_lines_after_an_edit_of_the_format_are_right(before, after):
     (old, old_rows), (new, new_rows) = written(before, 0, 200), written(after, 200, 240)
     assert values(read(old + new)) == old_rows + new_rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("before", "after"), EDITS)
 @pytest.mark.parametrize("count", [2, 40])
 def test_a_later_block_is_right_or_rejected(before, after, count):
@@ -167,6 +169,7 @@ W3C = "#Fields: date time c-ip cs-method cs-uri-stem sc-status sc-bytes "
 W3C_ROW = "2025-03-03 10:15:00 192.0.2.7 GET /chat 200 90 "
 
 
+@pytest.mark.slow
 def test_a_websocket_without_status_101_is_a_stream(store, write):
     cases = [
         ([caddy("/chat", {})], [caddy("/chat", {"Upgrade": ["websocket"]})]),

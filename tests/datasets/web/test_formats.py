@@ -34,6 +34,7 @@ def test_samples(store, write, turn):
     assert len(loaded) == len(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, each in DECLARATIONS.items() if each.get("rejects")])
 def test_declared_rejects(name):
     *header, line = DECLARATIONS[name]["samples"][0]["line"].split("\n")
@@ -110,6 +111,7 @@ def test_apaches_two_statuses(store, write):
     assert rows(store, "status, original_status", "web") == [(200, 302)]
 
 
+@pytest.mark.slow
 def test_w3c_fields_carry_across_a_resumed_load(store, write):
     first = ["#Fields: date time c-ip cs-uri-stem sc-status", "2025-03-03 10:15:00 192.0.2.1 /a 200"]
     first += ["#Fields: date time sc-status cs-uri-stem c-ip", "2025-03-03 10:15:01 404 /b 192.0.2.2"]
@@ -119,6 +121,7 @@ def test_w3c_fields_carry_across_a_resumed_load(store, write):
     assert rows(store, "line_number", "rejects") == [(6,)]
 
 
+@pytest.mark.slow
 def test_container_runtimes_cut_long_lines(store, write):
     line = web_line("/" + "a" * 20_000)
     docker = [json.dumps({"log": part}) for part in (line[:16384], line[16384:] + "\n", web_line() + "\n")]
@@ -246,6 +249,7 @@ def test_a_server_log_folder_just_works(zebra, write):
     assert (run.code, "2 loaded" in run.err) == (0, True)
 
 
+@pytest.mark.slow
 def test_grep_prefix_is_told_from_clients_and_sites(store, write):
     starts = ["a.log:2001:db8::1", "a.log:2041:192.0.2.9", "logs/a:::1", "blog.example:81", "log.a.blog:443 192.0.2.1"]
     store.load([write([web_line(ip=start)], f"{number}.log") for number, start in enumerate(starts)])

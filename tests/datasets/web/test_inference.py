@@ -105,6 +105,7 @@ def test_a_variation_may_begin_in_the_middle_of_a_file():
     assert (len(hosts), hosts.count()) == (100, 40)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["", "TLSv1.3 "])
 def test_the_summary_names_unread_fields_and_how_to_keep_them(store, write, start):
     log = write([f"{start}{web_line()} 1234 cache=HIT"])
