@@ -19,7 +19,7 @@ from zebralog.core.model import ORIGIN_COLUMNS, REJECT_COLUMNS, Lookup
 from zebralog.core.settings import Settings
 from zebralog.core.sqltext import SQL_TYPES, identifier, literal
 from zebralog.datasets import Catalog, built_in_lookup, own_variables
-from zebralog.datasets.capture.allowed import ALLOWED, pattern_of
+from zebralog.datasets.allowed import ALLOWED, pattern_of
 from zebralog.query.answer import query_faults
 from zebralog.query.beside import reunited
 from zebralog.query.checking import check_bound, check_guarded, failing_key
