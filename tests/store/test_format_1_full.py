@@ -11,6 +11,8 @@ import pytest
 from support import ROOT
 from support.kept_stores import differences
 
+pytestmark = pytest.mark.slow
+
 KEPT = ROOT / "tests/store-v1-full"
 ERASED = "203.0.113.77"
 COUNTS = {"web": 77, "xdr": 6, "track": 2, "capture": 200, "rejects": 5}
