@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from functools import cache
 
 import pytest
 from support.tiers import exhaustive
@@ -23,6 +24,7 @@ FORMATS = formats(Settings(), "utf-8", None)
 SAMPLES = [sample["line"] for each in DECLARATIONS.values() for sample in each["samples"]]
 
 
+@cache
 def read(text):
     """The last line's row; nothing if it is refused."""
     data = "\n".join([text, text.split("\n")[-1], ""]).encode()  # twice, as a lone absolute URL may be a probe
@@ -101,12 +103,13 @@ def changed(sample, truth, change, stranger, pick):
 @pytest.mark.parametrize("turn", exhaustive(range(CHANGES), usual=[0]))
 @pytest.mark.parametrize("name", DECLARATIONS)
 def test_a_changed_sample_is_right_or_refused(name, turn):
-    pick, wrong = random.Random(f"{name} {turn}"), []
-    sample = pick.choice(DECLARATIONS[name]["samples"])["line"]
-    truth = read(sample)
-    for change in (inserted, dropped, swapped):
+    pick, cases, wrong = random.Random(name), [], []
+    truths = {sample["line"]: read(sample["line"]) for sample in DECLARATIONS[name]["samples"]}
+    for change in [inserted, dropped, swapped] * CHANGES:
+        sample, truth = pick.choice(list(truths.items()))
         stranger = pick.choice(STRANGERS)
-        text = changed(sample, truth, change, ("x-other", stranger), pick)
+        cases.append((changed(sample, truth, change, ("x-other", stranger), pick), truth, stranger))
+    for text, truth, stranger in cases[3 * turn : 3 * turn + 3]:
         misread = dict(read(text).items() - {*truth.items(), ("x_other", stranger), ("x_other", stranger.strip('"'))})
         if misread:
             wrong.append(f"{text} -> {misread}")
