@@ -40,7 +40,7 @@ def test_each_message_arrives_once_through_an_outage_and_kill_9(site, store, hoo
         return process
 
     def lacking():
-        return [(each["receiver"].partition(":")[0], each["attempts"] > 0) for each in store.undelivered()]
+        return [(each["receiver"].partition(":")[0], bool(each["fault"])) for each in store.undelivered()]
 
     site.rule("server_errors>=1", over="1m", notify=[hook.url, mail.url])
     file, now = write(""), datetime.now(UTC)
