@@ -9,6 +9,8 @@ import pytest
 from zebralog.io.s3 import pages
 from zebralog.io.s3.bucket import Object
 
+pytestmark = pytest.mark.slow
+
 POLL, HOUR, DAY = 30, 3600, 86400
 START = datetime(2025, 12, 31, 22, tzinfo=UTC).timestamp()  # a new day, month and year come soon
 LAYOUTS = {

@@ -14,6 +14,8 @@ from zebralog.ingest import run
 from zebralog.store import tables
 from zebralog.store.tables import Table
 
+pytestmark = pytest.mark.slow
+
 
 def on_disk(store):
     return sorted(store.path.rglob("*.parquet"))
@@ -131,7 +133,6 @@ def test_check_names_what_is_wrong(store, zebra, damage, message):
     assert "has 1 rows in the tables and 6 in the ledger" in checked.out
 
 
-@pytest.mark.slow
 def test_following_tidies_files_and_the_log_by_itself(store, write, monkeypatch):
     monkeypatch.setattr(run, "TICK_SECONDS", 0.01)
     monkeypatch.setattr(run, "TIDY_SECONDS", 0.1)

@@ -15,6 +15,8 @@ from zebralog.ingest.sources.database import reader as table_reader
 from zebralog.ingest.summary import Observer
 from zebralog.io.databases import shown
 
+pytestmark = pytest.mark.slow
+
 BY_ID = {"table": "log", "cursor": "id"}
 
 
