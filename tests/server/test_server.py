@@ -1,8 +1,11 @@
 """The dashboard's server, asked over loopback without a browser."""
 
 import html
+import os
 import re
+import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import cycle, product
@@ -17,6 +20,7 @@ from zebralog import Store
 from zebralog.dashboard.layout import layout_of
 from zebralog.datasets import built_in, built_in_names
 from zebralog.server import console
+from zebralog.server.local_users import is_another_user
 
 pytestmark = pytest.mark.slow
 
@@ -162,6 +166,34 @@ def test_other_hosts_and_sites_are_refused(client, headers, status):
     answer = client.get("/web", headers=headers)
     assert answer.status_code == status
     assert "default-src 'none'; script-src 'self';" in answer.headers["Content-Security-Policy"]
+
+
+AS_NOBODY = """
+import http.client, os, sys, encodings.idna
+os.setuid(65534)
+for path in sys.argv[2:]:
+    connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))
+    connection.request("GET", path)
+    print(connection.getresponse().status)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root can be another user")
+@pytest.mark.parametrize(("sudo", "status"), [("1000", "403"), ("65534", "200")])
+def test_without_a_password_other_users_of_the_machine_get_only_the_monitoring(client, monkeypatch, sudo, status):
+    monkeypatch.setenv("SUDO_UID", sudo)
+    paths = ["/web/rows.csv", "/api/datasets", "/healthz", "/metrics"]
+    asked = subprocess.check_output([sys.executable, "-c", AS_NOBODY, str(client.base_url.port), *paths], text=True)
+    assert asked.split() == [status, status, "200", "200"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a connection's user")
+def test_a_sender_that_has_hung_up_passes_for_no_user():
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as sender:
+        ends = sender.getsockname(), server.getsockname()
+        assert not is_another_user(*ends)
+        sender.close()
+        assert is_another_user(*ends)
 
 
 def test_beyond_loopback_it_does_not_start_without_a_password(zebra):
