@@ -164,6 +164,7 @@ def test_one_process_scans_unless_that_is_turned_off(store, write):
 def test_a_new_finding_outdates_only_the_copies_of_its_own_time(store, write):
     store.folder.settings_file.write_text('timezone = "UTC"\n[cache]\nleast_rows = 10')
     store.load(write(fast("36.0.1.1")))
+    assert not store.scan_bots(since="2025-03-13")  # the first scan gives every day a crawler share
     assert store.tidy().cached.made
     store.load(write(probes("36.0.1.1", 86_400), "later.log"))
     store.folder.settings_file.write_text('timezone = "UTC"\n[cache]\nleast_rows = 50')

@@ -187,7 +187,7 @@ def test_workers_keep_their_columns_within_the_memory(lake, dask):
         held = kept(dask.address)
         assert all(held.values())
         lake.rename("away")  # so only what was kept can answer
-        assert [spread_out.count(query) for _ in range(5)] == [expected] * 5
+        assert list(spread_out.counts([query] * 5)) == [expected] * 5
         assert kept(dask.address) == held
     assert not any(kept(dask.address).values())
     with Lake("away", cluster=dask.address, memory="1M") as spread_out:

@@ -22,6 +22,7 @@ from zebralog.maintenance.tidying import SMALL_IN_PASSING
 from zebralog.query.answer import Answer, query_faults
 from zebralog.query.builder import Selection
 from zebralog.query.frames import add_frames
+from zebralog.query.session import HAS_SCANNED
 from zebralog.store.alerts import lock
 from zebralog.store.folder import Folder
 from zebralog.store.scan_notes import note, noted
@@ -98,7 +99,8 @@ class RecentScans:
     def _count(self, steps: Steps, stretch: Stretch) -> None:
         """Makes `minutes` and `addresses`. Small files will be merged, so they are counted anew each time."""
         session = steps.session
-        basis = session.settings, self._folder.rules().version, [each.variables for each in session.contents.values()]
+        variables = [each.variables | {HAS_SCANNED: True} for each in session.contents.values()]  # no count reads it
+        basis = session.settings, self._folder.rules().version, variables
         settled = {file for file in steps.files if file.rows >= SMALL_IN_PASSING}
         if basis != self._basis or any(overlaps(file, stretch.read) for file in self._settled - settled):
             self._start_afresh(basis)

@@ -128,7 +128,7 @@ def report(
 def _print_report(opened: Store, plan: Plan, output: Output, runner: Runner) -> None:
     from zebralog.cli.output import print_rows, shown
     from zebralog.query.comparison import BEFORE, CHANGE
-    from zebralog.query.session import SCANNED
+    from zebralog.query.session import HAS_SCANNED
 
     answer = runner.answer(plan)
     names, rows = answer.read()
@@ -153,7 +153,7 @@ def _print_report(opened: Store, plan: Plan, output: Output, runner: Runner) -> 
     _say_if_cut(answer)
     if output is Output.TABLE or answer.cut:
         _add_footnotes(plan, runner)
-    is_unscanned = plan.session.contents[plan.query.dataset.name].variables.get(SCANNED) is False
+    is_unscanned = plan.session.contents[plan.query.dataset.name].variables.get(HAS_SCANNED) is False
     if is_unscanned and "is_scraper" in [*plan.by, *(each.column for each in plan.query.selection.filters)]:
         say("No scan for scrapers has run, so none is known yet. To scan: zebra bots scan")
     if plan.query.earlier:

@@ -20,7 +20,7 @@ from zebralog.query.comparison import OverlapError, compared_spans
 from zebralog.query.countries import COUNTRY, COUNTRY_NAME
 from zebralog.query.coverage import Baseline, baseline_of
 from zebralog.query.filters import IN_REPORT, Filter, conditions
-from zebralog.query.session import SCANNED
+from zebralog.query.session import HAS_SCANNED
 from zebralog.query.snapshot import Records, Snapshot
 from zebralog.query.spelling import as_stored
 from zebralog.query.times import is_relative, period_end, spelled, suitable_period
@@ -190,9 +190,9 @@ class Page:
     @cached_property
     def unscanned(self) -> list[str]:
         """The measures that mean nothing until there has been a scan for scrapers."""
-        if self.session.contents[self.dataset.name].variables.get(SCANNED, True):
+        if self.session.contents[self.dataset.name].variables.get(HAS_SCANNED, True):
             return []
-        return [name for name, measure in self.measures.items() if SCANNED in measure.sql]
+        return [name for name, measure in self.measures.items() if HAS_SCANNED in measure.sql]
 
     def rows_before_rules(self) -> int:
         """How many of the span's rows were loaded while there were no rules, and so have no labels or fields."""

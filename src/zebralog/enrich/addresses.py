@@ -10,13 +10,6 @@ import polars as pl
 from zebralog.core.frames import mended, one_by_one
 from zebralog.enrich.networks import IPV4, Numbers, packed_ipv6
 
-# Many sites stand behind it and log only its addresses.
-CLOUDFLARE = (
-    "103.21.244.0/22", "103.22.200.0/22", "103.31.4.0/22", "104.16.0.0/13", "104.24.0.0/14", "108.162.192.0/18",
-    "131.0.72.0/22", "141.101.64.0/18", "162.158.0.0/15", "172.64.0.0/13", "173.245.48.0/20", "188.114.96.0/20",
-    "190.93.240.0/20", "197.234.240.0/22", "198.41.128.0/17", "2400:cb00::/32", "2405:8100::/32", "2405:b500::/32",
-    "2606:4700::/32", "2803:f800::/32", "2a06:98c0::/29", "2c0f:f248::/32",
-)  # fmt: skip
 _MAPPED = bytes(10) + b"\xff\xff"
 _BRACKETED = re.compile(r"\[([^\[\]]*)\](?::\d*)?")
 _HOST_AND_PORT = re.compile(r"([^:\s]+):\d{1,5}")

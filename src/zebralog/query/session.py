@@ -36,7 +36,7 @@ from zebralog.store.scrapers import Scrapers
 from zebralog.store.storage import Storage
 from zebralog.store.tables import EPOCH, DataFile, Table
 
-SCANNED = "bots.has_scanned"  # a variable of the datasets that have rules
+HAS_SCANNED = "bots.has_scanned"  # a variable of the datasets that have rules
 _MOST_REMEMBERED = 200
 _MS = timedelta(milliseconds=1)
 
@@ -224,7 +224,7 @@ class Session:
         variables = own_variables(dataset, self.settings, self.folder.crawler_ranges)
         if dataset.has_rules:
             allowed = pattern_of([*self.settings.bots.welcome, *scans.allowed()])
-            variables |= {SCANNED: scans.has_scanned(), ALLOWED: allowed}
+            variables |= {HAS_SCANNED: scans.has_scanned(), ALLOWED: allowed}
         return Contents(table.storage, table.url, rows, facts, lookups, json.dumps(scrapers), variables)
 
     def _define_stored(self, dataset: Dataset) -> str:

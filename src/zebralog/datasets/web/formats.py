@@ -14,6 +14,7 @@ from pydantic_core import SchemaError
 from zebralog.core.declaration import Dataset
 from zebralog.core.errors import UsageError, ZebraError, suggest
 from zebralog.core.model import Format, NearMiss, Parser, StoreState
+from zebralog.core.reserved_networks import CLOUDFLARE
 from zebralog.core.settings import Settings
 from zebralog.datasets.generic import formats as generic
 from zebralog.datasets.web.fitting import Fitted, best_fit, inferred_fit, unread_by
@@ -22,7 +23,6 @@ from zebralog.datasets.web.records import DeclaredShape
 from zebralog.datasets.web.refusals import near_miss
 from zebralog.datasets.web.rows import RowSettings
 from zebralog.datasets.web.settings import WebSettings
-from zebralog.enrich.addresses import CLOUDFLARE
 from zebralog.formats import variables
 from zebralog.formats.grok import grok
 from zebralog.formats.json_lines import JsonLines

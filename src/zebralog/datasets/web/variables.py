@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from datetime import date
 from functools import lru_cache
 
-from zebralog.core.reserved_networks import UNROUTED
+from zebralog.core.reserved_networks import CLOUDFLARE, UNROUTED
 from zebralog.core.settings import Settings
 from zebralog.datasets.web.settings import WebSettings
-from zebralog.enrich.addresses import CLOUDFLARE
 from zebralog.enrich.crawler_marks import category_patterns
 from zebralog.enrich.crawler_ranges import RANGE_LISTS, SURE_DAYS, remembered
 
