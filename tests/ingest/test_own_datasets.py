@@ -1,19 +1,17 @@
 """`zebra load FILE --dataset NAME`."""
 
-import asyncio
 import csv
 import json
 import random
 import stat
 from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
+from support.http_client import client_of
 from support.tiers import exhaustive
 
 from zebralog import Store, ZebraError
 from zebralog.ingest import pipeline
-from zebralog.server.app import create_app
 
 pytestmark = pytest.mark.slow
 
@@ -220,8 +218,8 @@ def test_a_stray_value_leaves_a_column_numeric(own):
 
 def test_the_draft_gives_a_page(own):
     own.take(TABLE)
-    client = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(own)), base_url="http://127.0.0.1")
-    page = asyncio.run(client.get("/app"))
+    with client_of(own) as client:
+        page = client.get("/app")
     assert page.status_code == 200
     assert "town_name" in page.text
 

@@ -57,7 +57,7 @@ class Guard:
             return PlainTextResponse("This Host header is refused. To use another name, set a password.\n", 400)
         elif scope["path"] not in _OPEN_PATHS and _is_proxied(scope["http_version"], headers):
             return PlainTextResponse("Requests through a proxy need a password. Set ZEBRA_PASSWORD.\n", 403)
-        elif scope["path"] not in (*_OPEN_PATHS, "/metrics") and _is_from_another_user(scope):
+        elif scope["path"] not in (*_OPEN_PATHS, "/metrics") and is_another_user(scope["client"], scope["server"]):
             return PlainTextResponse("Other users of this machine need a password. Set ZEBRA_PASSWORD.\n", 403)
         if _is_cross_site(scope["method"], headers):
             return PlainTextResponse("Requests from other sites are refused.\n", 403)
@@ -80,12 +80,6 @@ def _host_name(header: str) -> str:
 def _is_proxied(http_version: str, headers: Headers) -> bool:
     """A proxy opens loopback to whoever can reach it. A bare proxy_pass of nginx shows only by its HTTP/1.0."""
     return http_version == "1.0" or any(name in headers for name in _PROXY_HEADERS)
-
-
-def _is_from_another_user(scope: Scope) -> bool:
-    """The store is closed to them, and loopback is not."""
-    client = scope.get("client")
-    return bool(client and is_loopback(client[0]) and is_another_user(client, scope["server"]))
 
 
 def _is_cross_site(method: str, headers: Headers) -> bool:

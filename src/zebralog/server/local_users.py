@@ -1,4 +1,7 @@
-"""Which user of this machine holds the other end of a connection. Linux tells, through sock_diag(7)."""
+"""Which user of this machine holds the other end of a connection. Linux tells, through sock_diag(7).
+
+A store is closed to other users, but loopback is not.
+"""
 
 import os
 import socket
