@@ -67,6 +67,7 @@ _NUMBER_SHAPES = (rf"(?<![0-9])({_NUMBERS})(?![0-9])", rf"(?<!\w)({_INTERNATIONA
 # For Polars: quick, and wider than the above. An escaped letter or @ may hide any name or shape.
 _ESCAPED = r"(?:%(?:25)*|\\x|[\\%]u00)"
 _SUSPECT = rf"@|Bearer|eyJ|{_ESCAPED}(?:[46][0-9A-Fa-f]|[57][0-9Aa])"
+_ANY_SIGN = r"[@=:>%\\\n]|Bearer|eyJ"  # every suspect but a number has one, and many columns have none at all
 _SUSPECT_NUMBER = (
     rf"{_ESCAPED}(?:3[0-9]|2[BbDdEe])|{_INTERNATIONAL}|[0-9]{{3}}(?:%(?:25)*20|-)[0-9]{{4}}"
     rf"|(?:^|[^0-9]|{_ESCAPED}[0-9A-Fa-f]{{2}})(?:{_NUMBERS})(?:[^0-9]|$)"
@@ -99,6 +100,8 @@ class Masker:
 
     def masked(self, values: pl.Series) -> pl.Series:
         """Free text, with each secret in it replaced by `~` and its hash. The same series, if it has none."""
+        if not (self.numbers or is_coded(values) or values.cast(pl.String).str.join().str.contains(_ANY_SIGN).item()):
+            return values
         return self._changed(values, self._suspect, partial(self._without_secrets, lru_cache(4096)(self._is_secret)))
 
     def hashed(self, values: pl.Series) -> pl.Series:
