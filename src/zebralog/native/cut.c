@@ -2,7 +2,6 @@
 #include "kernel.h"
 
 enum { MOST_FIELDS = 1024, MOST_DIGITS = 16, WORK_PER_LINE = 7 };
-enum { BATCH_ROWS = 128, BATCH_PLACES = 4096 }; /* so few that their text stays in the processor's cache */
 #define ABSENT INT64_MIN
 
 typedef struct {
@@ -106,8 +105,8 @@ INLINE u32 new_code(const u8 *text, u32 length, u32 key, Table *table, Values *v
     return table->count++;
 }
 
-INLINE u32 code_of(const u8 *text, u32 length, u32 key, Table *table, Values *values) {
-    u32 slot = key & table->mask;
+INLINE u32 code_of(const u8 *text, u32 length, Table *table, Values *values) {
+    u32 key = (u32)seeded_hash(text, length, values->seed), slot = key & table->mask;
     for (u32 found; (found = table->slots[slot]); slot = (slot + 1) & table->mask) {
         const Entry *entry = table->entries + found - 1;
         if (entry->hash == key && entry->length == length && are_equal(values->bytes + entry->start, text, length))
@@ -116,37 +115,6 @@ INLINE u32 code_of(const u8 *text, u32 length, u32 key, Table *table, Values *va
     table->slots[slot] = new_code(text, length, key, table, values) + 1;
     if (2 * table->count > table->mask) grow(table);
     return table->count - 1;
-}
-
-/* One field of a batch of rows, whose `places` lie `stride` apart. Each step runs over all the rows and fetches what
- * the next one reads, since a look-up in a large table would otherwise wait for memory three times over. */
-static void code_field(const u8 *text, const u32 *places, u32 stride, u32 rows, u32 ending_size, u8 kind, Table *table,
-                       Values *values, u32 *codes) {
-    u32 keys[BATCH_ROWS], lengths[BATCH_ROWS], row;
-#define VALUE(row) (text + places[(row) * stride])
-    for (row = 0; row < rows; row++) lengths[row] = places[row * stride + 1] - places[row * stride] - ending_size;
-    if (kind == 'r') {
-        for (row = 0; row < rows; row++) codes[row] = new_code(VALUE(row), lengths[row], 0, table, values);
-        return;
-    }
-    for (row = 1; row < rows && lengths[row] == lengths[0] && are_equal(VALUE(row), VALUE(0), lengths[0]);) row++;
-    u32 looked_up = row == rows ? 1 : rows; /* many fields never change */
-    for (row = 0; row < looked_up; row++) {
-        keys[row] = (u32)seeded_hash(VALUE(row), lengths[row], values->seed);
-        __builtin_prefetch(table->slots + (keys[row] & table->mask));
-    }
-    if (table->count > BATCH_ROWS) {
-        for (row = 0; row < looked_up; row++) {
-            codes[row] = most(table->slots[keys[row] & table->mask], 1) - 1;
-            __builtin_prefetch(table->entries + codes[row]);
-        }
-        for (row = 0; row < looked_up; row++) {
-            const u8 *known = values->bytes + table->entries[codes[row]].start;
-            __builtin_prefetch(known), __builtin_prefetch(known + table->entries[codes[row]].length);
-        }
-    }
-    for (row = 0; row < looked_up; row++) codes[row] = code_of(VALUE(row), lengths[row], keys[row], table, values);
-    for (; row < rows; row++) codes[row] = codes[0];
 }
 
 /* Python counts at a tenth of this speed, and under its lock. */
@@ -191,35 +159,34 @@ EXPORT int64_t cut(const u8 *text, u64 text_size, u64 line_count, const u8 *step
         grow(tables + column);
     }
 
-    u32 at = 0, rows = 0, stride = plan.fields + 1, batch[BATCH_PLACES + 65];
+    u32 at = 0, rows = 0, places[MOST_FIELDS + 66];
 #define LENGTH(field) (places[(field) + 1] - places[field] - plan.ending_size[field])
-    for (u32 line = 0; line < line_count;) {
-        u32 first = rows, full = rows + least(BATCH_ROWS, BATCH_PLACES / stride);
-        for (; line < line_count && rows < full; line++) {
-            if (at == size) return -1;
-            starts[line] = at;
-            u32 *places = batch + (rows - first) * stride;
-            if (!(plan.separator ? find_separators(text, at, &plan, places) : find_endings(text, at, &plan, places))) {
-                at = find(text, at, '\n') + 1;
-                continue;
-            }
-            at = places[plan.fields];
-            u64 faults = 0;
-            for (u32 column = 0; column < plan.numbers; column++) {
-                u32 field = plan.number_at[column];
-                numbers[column * line_count + rows] = number_of(text + places[field], LENGTH(field), &faults);
-            }
-            for (u32 column = 0; column < plan.texts; column++) { /* a last CR would later pass for a line's end */
-                u32 field = plan.text_at[column];
-                faults |= text[places[field] + LENGTH(field) - !!LENGTH(field)] == '\r';
-            }
-            if (!faults) lines[rows++] = line;
+    for (u32 line = 0; line < line_count; line++) {
+        if (at == size) return -1;
+        starts[line] = at;
+        if (!(plan.separator ? find_separators(text, at, &plan, places) : find_endings(text, at, &plan, places))) {
+            at = find(text, at, '\n') + 1;
+            continue;
         }
-        for (u32 column = 0; column < plan.texts && rows > first; column++) {
+        at = places[plan.fields];
+        u64 faults = 0;
+        for (u32 column = 0; column < plan.numbers; column++) {
+            u32 field = plan.number_at[column];
+            numbers[column * line_count + rows] = number_of(text + places[field], LENGTH(field), &faults);
+        }
+        for (u32 column = 0; column < plan.texts; column++) { /* a last CR would later pass for a line's end */
             u32 field = plan.text_at[column];
-            code_field(text, batch + field, stride, rows - first, plan.ending_size[field], plan.kinds[field],
-                       tables + column, &distinct, codes + column * line_count + first);
+            faults |= text[places[field] + LENGTH(field) - !!LENGTH(field)] == '\r';
         }
+        if (faults) continue;
+        for (u32 column = 0; column < plan.texts; column++) {
+            u32 field = plan.text_at[column];
+            const u8 *value = text + places[field];
+            codes[column * line_count + rows] = plan.kinds[field] == 't'
+                                                    ? code_of(value, LENGTH(field), tables + column, &distinct)
+                                                    : new_code(value, LENGTH(field), 0, tables + column, &distinct);
+        }
+        lines[rows++] = line;
     }
     if (at != size) return -1;
 
