@@ -55,7 +55,7 @@ def newest_rows(session: Session) -> dict[str, datetime]:
 
 def recent_incidents(snapshot: Snapshot) -> RecentIncidents:
     """Datasets of the same weeks are searched together, so that a fault in two logs is one incident."""
-    session, now = snapshot.session(), datetime.now(ZoneInfo(snapshot.settings.timezone))
+    session, now = snapshot.background_session(), datetime.now(ZoneInfo(snapshot.settings.timezone))
     waiting, incidents, searched = newest_rows(session), list[Incident](), dict[str, datetime | None]()
     notes = [f"{name}: {fault}" for name, fault in session.catalog.faults.items()]
     while waiting:

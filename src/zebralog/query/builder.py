@@ -97,6 +97,7 @@ class Plan:
     """A query, checked against the columns of its view. It builds SQL, which runs when an answer is read."""
 
     def __init__(self, session: Session, query: Query) -> None:
+        session.before_report()
         query = replace(query, selection=query.selection.as_stored(session, query.dataset))
         self.session, self.query = session, query
         self._dataset, self._report = query.dataset, query.report

@@ -3,7 +3,7 @@
 import glob
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -89,6 +89,7 @@ class Session:
         self._variables: dict[str, object] = {}
         self._described: dict[str, dict[str, str]] = {}
         self._views: dict[str, str] = {}  # their SQL, by name
+        self.before_report: Callable[[], None] = lambda: None
         self.derived: dict[object, Any] = {}  # what others work out from it once
         storage = self.contents[datasets[0].name].storage if given else folder.storage  # a worker cannot ask it
         files = (file for name, table in self.contents.items() for file in self.files.get(name, table.files))

@@ -14,6 +14,7 @@ from zebralog.core.settings import Settings
 from zebralog.datasets import catalog_of, declarations_in
 from zebralog.query.answer import Answer
 from zebralog.query.engine import Engine
+from zebralog.query.precedence import Precedence
 from zebralog.query.session import Session
 from zebralog.store.cache import cache_folder
 from zebralog.store.folder import Folder
@@ -26,6 +27,7 @@ Records = list[dict[str, Any]]
 _ANSWERS_KEPT, _LONGEST_KEPT = 500, 500
 # One query uses every core, so more at once would only multiply their memory. An estimate waits for no exact answer.
 _running, _estimating = BoundedSemaphore(2), BoundedSemaphore(2)
+_precedence = Precedence()
 
 
 class AbandonedError(ZebraError):
@@ -70,6 +72,12 @@ class Snapshot:
         """For one thread."""
         return self._session.cursor()
 
+    def background_session(self) -> Session:
+        """One whose reports wait while pages are being answered."""
+        session = self.session()
+        session.before_report = _precedence.give_way
+        return session
+
     def knows(self, answer: Answer) -> bool:
         return bool((known := self._shared.answers.get(self._key(answer))) and known.done())
 
@@ -95,7 +103,7 @@ class Snapshot:
     def _work_out(self, answer: Answer, result: Future[Records], abandoned: Event, turns: BoundedSemaphore) -> None:
         rows, fault = None, None
         try:
-            with turns:
+            with _precedence.urgent(), turns:
                 rows = None if abandoned.is_set() else replace(answer, limit=0).records()
         except BaseException as error:
             fault = error

@@ -87,7 +87,8 @@ class CodedGrouping:
         rows = f"({' UNION ALL BY NAME '.join(branches)})"
         if step.period and not (step.needs_minutes or self._needs_rows or self._terms or self._passed):
             totals = ", ".join(f"{total.merge}({total.column}) AS {total.column}" for total in self._totals)
-            rows = f"(SELECT {SLOT} AS time, {totals} FROM {rows} GROUP BY 1)"  # so that few rows meet the calendar
+            number = f"epoch_us(time) // {SLOT_MICROSECONDS}"  # quicker to group by than the slot's time
+            rows = f"(SELECT {SLOT} AS time, {totals} FROM {rows} GROUP BY {number})"  # few rows meet the calendar
         groups = grouped(step.bucketed(rows), keys, results)
         absent = ", ".join(f"nullif({key}, 0) AS {key}" for key in map(identifier, self.coded))
         return f"SELECT * REPLACE ({absent}) FROM ({groups})" if absent else groups
