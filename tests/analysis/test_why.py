@@ -33,6 +33,8 @@ sql = "sum(price)"
 sql = "sum(price - 20)"
 [measures.mean_ms]
 sql = "avg(took_ms)"
+[measures.mean_tenths]
+sql = "avg(took_ms / 100)"
 [measures.p95_ms]
 sql = "quantile_disc(took_ms, 0.95)"
 [measures.towns]
@@ -289,6 +291,11 @@ def test_rows_that_moved_to_another_status_leave_no_second_cause(store):
     found = store.why("shop", "rows", by="server,status", **during("server"))
     assert found
     assert all("status" in each["where"] for each in found)
+
+
+def test_a_mean_with_no_unit_keeps_its_decimals(store):
+    (cause,) = store.why("shop", "mean_tenths", **during("slow"))
+    assert f"from {cause['expected']:.2f} to {cause['value']:.2f} where town = t9" in cause["sentence"]
 
 
 def test_a_span_ends_where_the_data_does(store):

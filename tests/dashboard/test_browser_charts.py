@@ -86,7 +86,7 @@ def test_a_span_is_chosen_by_keyboard_and_why_leads_to_its_cause(reader, url):
     reader.click("article.cause a.page")
     assert page.inner_text(".chips b") == MARKUP
     reader.click("#why-failure_rate")
-    expect(page.locator("#change")).to_contain_text("failure_rate was")
+    expect(page.locator("#change")).to_contain_text("failure_rate came to")
 
 
 def test_cells_lie_where_they_are_and_a_click_filters(reader, url):

@@ -16,7 +16,7 @@ from zebralog.query.comparison import Span
 _WORDS = {
     "span": ("{since} to {until}", "{since} 至 {until}"),
     "whole": (
-        "{measure} was {value} from {span} ({zone}), against {expected} {basis}.",
+        "{measure} came to {value} from {span} ({zone}), against {expected} {basis}.",
         "{span}（{zone}）{measure}为 {value}，{basis}为 {expected}。",
     ),
     "days": ("at the same hours on {days}", "{days} 的同一时段"),
@@ -63,6 +63,7 @@ _WORDS = {
         "In {dataset}, the {column} {text} rose from {expected} to {value}.",
         "{dataset} 中，{column} {text} 从 {expected} 次升至 {value} 次。",
     ),
+    "under one": ("under 1", "不到 1"),
     "absent": ("{column} is absent", "{column} 为空"),
     "same": (" ({columns})", "（{columns}）"),
     "and": (" and ", " 且 "),
@@ -192,9 +193,12 @@ class Wording:
         return amounts | {"measure": self._name(measure)}
 
     def _amount(self, measure: str, value: float | None) -> str:
-        unit, value = self._found.dataset.measures[measure].unit, value or 0.0
-        is_whole = unit == "count" and (abs(value) >= 1 or not value)
-        return ("-" if value < 0 else "") + in_unit(round(abs(value)) if is_whole else abs(value), unit)
+        declared, value = self._found.dataset.measures[measure], value or 0.0
+        # What is expected of a count is a mean of earlier spans. A measure that names no unit may be no count.
+        is_count = declared.unit == "count" and (declared.additive or declared.sql.lower().startswith("count"))
+        if is_count and 0 < value < 1:
+            return self._say("under one")
+        return ("-" if value < 0 else "") + in_unit(round(abs(value)) if is_count else abs(value), declared.unit)
 
     def _name(self, measure: str) -> str:
         label = self._found.dataset.measures[measure].label

@@ -1,4 +1,4 @@
-"""The networks that hold no public address. `ipaddress` has such lists too, but they differ between its releases."""
+"""The networks that hold no visitor's own address. The lists of `ipaddress` differ between its releases."""
 
 # A site's own machines. With them is the range that a carrier shares among its customers.
 PRIVATE_IPV4 = (
