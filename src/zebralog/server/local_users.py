@@ -19,13 +19,14 @@ _OWNER = struct.Struct("=64xII")  # inet_diag_msg: uid, inode
 
 def is_another_user(client: Address, server: Address) -> bool:
     """Anyone but root, the user who runs Zebra, and the one who did so with sudo."""
-    if not _can_tell():
+    if sys.platform != "linux" or not _can_tell():
         return False
     return _owner(client, server) not in (0, os.geteuid(), int(os.environ.get("SUDO_UID", 0)))
 
 
 @cache
 def _can_tell() -> bool:
+    """Some sandboxes cannot."""
     try:
         with socket.create_server(("127.0.0.1", 0)) as own:
             return _owner(own.getsockname(), ("0.0.0.0", 0)) == os.geteuid()
@@ -34,8 +35,6 @@ def _can_tell() -> bool:
 
 
 def _owner(near: Address, far: Address) -> int | None:
-    if sys.platform != "linux":
-        raise OSError("only Linux has sock_diag")
     hosts = ip_address(near[0]), ip_address(far[0])
     family = socket.AF_INET if hosts[0].version == 4 else socket.AF_INET6
     request = struct.pack("=BB2xi", family, socket.IPPROTO_TCP, -1)  # in any state
