@@ -15,7 +15,7 @@ from zebralog.store.ledger import OF_DATASETS, Ledger, Source
 
 PAGE_LINES = 16_000  # at least, so that a page shows which of its requests recur
 _SHORT_RUN = 1000  # a follower's few lines join such a run
-_CACHED_LINES = 3_000_000
+_CACHED_LINES = 6_000_000  # of 26 bytes each
 _LOGS = "SELECT id, label, name, lines, first_second, last_second, hash_bytes, dataset FROM sources"
 
 

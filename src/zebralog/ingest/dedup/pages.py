@@ -13,6 +13,7 @@ from zebralog.io.chunks import Hashes
 from zebralog.native.dictionaries import converted
 
 SKIPPED, REJECTED = 0, -1  # in place of a line's second
+_NO_KEY, _SEVERAL_KEYS = -1, -2  # in place of a key's slot
 
 Mask = NDArray[np.bool_]
 
@@ -122,20 +123,24 @@ class KeySet:
     def __init__(self, parts: Sequence[Hashes]) -> None:
         keys = np.sort(np.concatenate([np.empty(0, np.uint64), *parts]))
         self.keys = keys[np.diff(keys, prepend=~keys[:1]) != 0]
-        # A table of their last bits turns most strangers away without a search.
-        self._present = np.zeros(16 << max(len(self.keys).bit_length(), 12), np.bool_)
-        self._present[self._last_bits(self.keys)] = True
+        # A table by their last bits places most keys, and turns most strangers away, without a search.
+        self._slots = np.full(8 << max(len(self.keys).bit_length(), 12), _NO_KEY, np.int32)
+        bits, slots = self._last_bits(self.keys), np.arange(len(self.keys))
+        self._slots[bits] = slots
+        self._slots[bits[self._slots.take(bits) != slots]] = _SEVERAL_KEYS
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def find(self, keys: Hashes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The places of those that are in the set: among `keys`, and in the set."""
-        places = np.flatnonzero(self._present[self._last_bits(keys)])
-        places = places[keys[places].argsort()]  # a search in order stays in the cache
-        slots = self.keys.searchsorted(keys[places])
-        found = self.keys.take(slots, mode="clip") == keys[places] if len(places) else slice(0)
+        guesses = self._slots.take(self._last_bits(keys))
+        places = np.flatnonzero(guesses != _NO_KEY)
+        keys, slots = keys.take(places), guesses.take(places).astype(np.intp)
+        unplaced = np.flatnonzero(slots == _SEVERAL_KEYS)
+        slots[unplaced] = self.keys.searchsorted(keys[unplaced])
+        found = self.keys.take(slots, mode="clip") == keys
         return places[found], slots[found]
 
     def _last_bits(self, keys: Hashes) -> NDArray[np.int64]:
-        return keys.view(np.int64) & len(self._present) - 1
+        return keys.view(np.int64) & len(self._slots) - 1

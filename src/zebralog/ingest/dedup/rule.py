@@ -57,9 +57,11 @@ def drawn_from(index: Index, log: Log, others: Sequence[Log]) -> set[Log]:
         page = index.page(log.id, extent)
         requests = np.flatnonzero((page.times.seconds > 0) & ~page.probes)
         if len(requests):
-            if not _givers(index, log, page, requests[:_FIRST_TRIED], others):  # a few refute it for most logs
+            if not (few := _givers(index, log, page, requests[:_FIRST_TRIED], others)):  # refutes it for most logs
                 return set()
-            if not (found := _givers(index, log, page, requests, others)):
+            # If only one log could give those, and it has the rest too, the others need not be read.
+            found = _givers(index, log, page, requests, [*few]) if len(few) == 1 else None
+            if not (found := found or _givers(index, log, page, requests, others)):
                 return set()
             givers |= found
             has_rare_request |= bool((page.weights[requests] == 1).any())  # frequent ones can all meet by chance
