@@ -149,7 +149,9 @@ def _surveyed(spans: Iterator[Span], workers: Readers, round: Round) -> Iterator
     """In order, with enough of them under way to keep the workers busy."""
     running: deque[tuple[list[Span], Callable[[], list[Survey | None]]]] = deque()
     for batch in _batches(spans):
-        running.append((batch, workers.run(tasks.survey, batch, _frozen(round))))
+        # Only an input's first span is detected, and the options are costly to send.
+        options = b"" if all(span.start for span in batch) else _frozen(round)
+        running.append((batch, workers.run(tasks.survey, batch, options)))
         while len(running) > 2 * workers.threads:
             done, result = running.popleft()
             yield from zip(done, result(), strict=True)
