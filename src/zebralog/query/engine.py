@@ -4,9 +4,10 @@ import glob
 import tempfile
 from collections import Counter
 from collections.abc import Mapping
+from copy import copy
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
@@ -36,7 +37,7 @@ class Engine:
         cache: Path | None,
     ) -> None:
         """`sizes` are those of the files that it will read. It uses the copies only if it is given their folder."""
-        self.uses_copies = bool(cache)
+        self.uses_copies, self.timezone, self.limits = bool(cache), timezone, limits
         self.copies: dict[str, dict[str, Copy]] = {}  # by dataset and name: the manifests that it has read
         self.damaged: set[str] = set()
         self.used: Counter[str] = Counter()  # how often each part of the copies went into an answer
@@ -64,6 +65,12 @@ class Engine:
         self._attached: set[str] = set()
         self._held: WeakValueDictionary[str, Attachment] = WeakValueDictionary()
         self._lock = Lock()
+
+    def afresh(self) -> Self:
+        """The same instance, and so the same limit of memory, with no results remembered."""
+        other = copy(self)
+        other.remembered = {}
+        return other
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
         with self._lock:

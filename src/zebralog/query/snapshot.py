@@ -171,4 +171,6 @@ class Snapshots:
         """One that reads S3 is shown its objects once, and so serves one snapshot."""
         if not isinstance(storage := self.folder.storage, LocalStorage):
             return None
+        if (last := self._shared.engine) and (last.timezone, last.limits) == (settings.timezone, settings.cache.limits):
+            return last.afresh()  # earlier snapshots are still at work in it
         return Engine(storage, {}, settings.timezone, settings.cache.limits, cache_folder(self.folder.path))
