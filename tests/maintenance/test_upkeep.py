@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 from datetime import UTC, datetime, timedelta
 from threading import Event, Thread
 
@@ -18,7 +19,9 @@ pytestmark = pytest.mark.slow
 
 
 def on_disk(store):
-    return sorted(store.path.rglob("*.parquet"))
+    """A follower may remove a folder meanwhile, which `rglob` does not survive."""
+    files = (store.path / folder / name for folder, _, names in os.walk(store.path) for name in names)
+    return sorted(file for file in files if file.suffix == ".parquet")
 
 
 def settle(store, text):
