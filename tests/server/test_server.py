@@ -19,7 +19,7 @@ from support.tiers import exhaustive
 from zebralog import Store
 from zebralog.dashboard.layout import layout_of
 from zebralog.datasets import built_in, built_in_names
-from zebralog.server import console
+from zebralog.server import console, local_users
 from zebralog.server.local_users import is_another_user
 
 pytestmark = pytest.mark.slow
@@ -178,7 +178,14 @@ for path in sys.argv[2:]:
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root can be another user")
+@pytest.fixture(params=["as this system tells", "by the processes"])
+def _either_way(request, monkeypatch):
+    if request.param == "by the processes":
+        monkeypatch.setattr(local_users, "_kernel_tells", lambda: False)
+
+
+@pytest.mark.usefixtures("_either_way")
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="only root can be another user")
 @pytest.mark.parametrize(("sudo", "status"), [("1000", "403"), ("65534", "200")])
 def test_without_a_password_other_users_of_the_machine_get_only_the_monitoring(client, monkeypatch, sudo, status):
     monkeypatch.setenv("SUDO_UID", sudo)
@@ -187,7 +194,7 @@ def test_without_a_password_other_users_of_the_machine_get_only_the_monitoring(c
     assert asked.split() == [status, status, "200", "200"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a connection's user")
+@pytest.mark.usefixtures("_either_way")
 def test_a_sender_that_has_hung_up_passes_for_no_user():
     with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as sender:
         ends = sender.getsockname(), server.getsockname()

@@ -1,32 +1,59 @@
-"""Which user of this machine holds the other end of a connection. Linux tells, through sock_diag(7).
+"""Which user of this machine holds the other end of a connection.
 
-A store is closed to other users, but loopback is not.
+A store is closed to other users, but loopback is not. Linux tells, through sock_diag(7); elsewhere the connection
+is looked for among the processes.
 """
 
 import os
 import socket
 import struct
 import sys
+from collections import deque
+from contextlib import suppress
 from functools import cache
 from ipaddress import ip_address
+from itertools import chain
+
+import psutil
 
 Address = tuple[str, int]
 
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST = 4, 20, 1
 _HEADER = struct.Struct("=IHH8x")  # nlmsghdr: length, type, flags
 _OWNER = struct.Struct("=64xII")  # inet_diag_msg: uid, inode
+_recent_askers = deque[psutil.Process](maxlen=4)
 
 
 def is_another_user(client: Address, server: Address) -> bool:
     """Anyone but root, the user who runs Zebra, and the one who did so with sudo."""
-    if sys.platform != "linux" or not _can_tell():
-        return False
-    return _owner(client, server) not in (0, os.geteuid(), int(os.environ.get("SUDO_UID", 0)))
+    if not _kernel_tells():
+        return not _is_of_a_trusted_process(client, server)
+    return _owner(client, server) not in _trusted_ids()
+
+
+def _trusted_ids() -> tuple[int, ...]:
+    return 0, os.geteuid(), int(os.environ.get("SUDO_UID", 0))
+
+
+def _is_of_a_trusted_process(client: Address, server: Address) -> bool:
+    """A process that cannot be looked into is another user's."""
+    for process in chain([*_recent_askers], psutil.process_iter()):
+        with suppress(psutil.Error):
+            ends = [(each.laddr[:], each.raddr[:]) for each in process.net_connections("tcp")]
+            if process.is_running() and ((client[0], client[1]), (server[0], server[1])) in ends:
+                if process not in _recent_askers:
+                    _recent_askers.appendleft(process)
+                if psutil.WINDOWS:
+                    return process.username() == psutil.Process().username()
+                return process.uids().effective in _trusted_ids()
+    return False
 
 
 @cache
-def _can_tell() -> bool:
-    """Some sandboxes cannot."""
+def _kernel_tells() -> bool:
+    """Some sandboxes do not."""
+    if sys.platform != "linux":
+        return False
     try:
         with socket.create_server(("127.0.0.1", 0)) as own:
             return _owner(own.getsockname(), ("0.0.0.0", 0)) == os.geteuid()
