@@ -18,6 +18,7 @@ SECRET_NAMES = """password passwd pwd pass new_password password2 password_confi
     phone_number telephone mobile mobile_no tel mail email e_mail email_address user_email"""
 ORDINARY_NAMES = """id page keyword key_word monkey author topic_id q design passenger compass hotel signal sign_in
     keyboard iphone headphones secretary tokenizer possession utm_source token_type order_id side code lang"""
+RANDOM, UUID = "9fceb02d" * 4, "123e4567-e89b-12d3-a456-426614174000"
 ORDINARY_VALUES = ["2", "19004", "logo@2x.png", "vue@3.2.min.js", "13800138000", "a-b_c", "%E5%8C%97", "12:30"]
 
 
@@ -44,6 +45,14 @@ def starred(text, masker=MASKER):
         ("lang=en; SID=S; theme=dark", "lang=en; SID=*; theme=dark"),
         ("Host: a\r\nCookie: a=S; b=S\r\nAccept: b", "Host: a\r\nCookie: *\r\nAccept: b"),
         ("Bearer S", "Bearer *"),
+        (f"/accounts/reset/MQ/cgv2xk-{RANDOM}/?next=/a", "/accounts/reset/MQ/*/?next=/a"),
+        (f"GET /Reset-Password/{UUID}/{RANDOM} HTTP/1.1", "GET /Reset-Password/*/* HTTP/1.1"),
+        (f"/login?next=%2Finvitations%2F{RANDOM}&page=2", "/login?next=%2Finvitations%2F*&page=2"),
+        (f"/callback?code=4%2F0{RANDOM}&state=7", "/callback?code=*&state=7"),
+        (f"/cas?ticket=ST-1-{RANDOM}", "/cas?ticket=*"),
+        (f"pushed with ghp_{RANDOM}.", "pushed with *."),
+        (f"sk-{RANDOM}", "*"),
+        (f"/bot123456789:AA{RANDOM}/getMe", "/*/getMe"),
         ("/go/eyJhbGci.eyJzdWIi.c2ln/next", "/go/*/next"),
         ('{"pwd": "a\\"b", "phone": 138, "id": 7, "token": null}', '{"pwd": "*", "phone": *, "id": 7, "token": null}'),
         ('{"cookie": ["a]", {"b": 1}], "id": 7, "token": "cut', '{"cookie": *, "id": 7, "token": "*'),
@@ -62,6 +71,8 @@ def test_secrets(text, expected):
     [
         *("/logo@2x.png", "/icon@1.5x.abcdef.webp", "/lib@18.2.0/a.js", "/pkg@latest.js", "/@mei.lin/posts"),
         *("https://token.example.com:8443/session/new", "http://auth:8080/", "/wiki/Cookie:Policy", "/?q=password"),
+        *("/order/confirm/2050820250312001", "/reset/how-to-reset-an-iphone-15-pro", "/shop?code=SUMMER2025"),
+        *(f"/css/reset/{RANDOM}.css", f"/orders/{UUID}/confirm", f"/commit/{RANDOM}", f"/task-{RANDOM}"),
         *("https://maps.example.com/place/@39.9,116.4,12z", "/100%", "/\\", "/%u4e2d%ud800%ff"),
     ],
 )
@@ -119,6 +130,11 @@ def test_added_and_kept_names():
     assert starred(text.format("S"), masker) == text.format("*")
 
 
+def test_a_kept_name_keeps_the_ids_after_it():
+    text = f"/token/{RANDOM}?code={RANDOM}"
+    assert masked(text, Masker(bytes(32), SecretNames(kept=("token", "code")))) == text
+
+
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical(pl.Categories.random())])
 def test_columns(dtype):
     values = pl.Series(["plain", None, "?pwd=S", "plain"], dtype=dtype)
@@ -128,7 +144,7 @@ def test_columns(dtype):
 
 
 @pytest.mark.parametrize(
-    "piece", ["a", "a@", "a:b=", "%25", "key", "&key=", '"key":[', "://", "\\", "a.", "key ", "&a", "%41"]
+    "piece", ["a", "a@", "a:b=", "%25", "key", "&key=", '"key":[', "://", "\\", "a.", "key ", "&a", "%41", "/reset"]
 )
 def test_long_repeats_end(piece):
     assert starred(f"?pwd=S&@{piece * 20_000}").startswith("?pwd=*&")

@@ -43,15 +43,17 @@ class SecretNames:
 
     def __contains__(self, name: str) -> bool:
         name = name[-_LONGEST_NAME:]
-        spellings = _spellings(name)
-        if not spellings.isdisjoint(self._added):
+        if not _spellings(name).isdisjoint(self._added):
             return True
-        if not spellings.isdisjoint(self._kept):
+        if self.is_kept(name):
             return False
         if _CHINESE.search(name):
             return True
         readings = [_words(_CAMEL_HUMP.sub("_", name)), _words(name)]
         return not _ABOUT_A_SECRET.match(readings[0]) and any(map(_SECRET.search, readings))
+
+    def is_kept(self, name: str) -> bool:
+        return not _spellings(name).isdisjoint(self._kept)
 
     def counts(self, name: str) -> bool:
         """Whether a small number under this name is a count, as in input_tokens, and so no secret."""
