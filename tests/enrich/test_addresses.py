@@ -4,7 +4,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 import polars as pl
 import pytest
 
-from zebralog.enrich.addresses import anonymized, anonymized_clients, behind_proxies, clean_addresses
+from zebralog.enrich.addresses import anonymized, anonymized_agents, anonymized_clients, behind_proxies, clean_addresses
 
 TRUSTED = ("10.0.0.0/8", "fd00::/8")
 
@@ -103,6 +103,19 @@ def test_addresses_in_text_are_cut(text, cut):
 )
 def test_what_is_no_address_stays(text):
     assert anonymized(column(text, f"{text} 2001:db8::1")).to_list() == [text, f"{text} 2001:db8::"]
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "Mozilla/5.0 (X11; rv:1.9.2.13) Chrome/120.0.60.71 MIUI V12.5.1.9 Win32/1.2.3.4 (ip {})",
+        "Weibo (Xiaomi__weibo__9.1.0.1__android) Client/1.2.3.4 {}",
+        *("Shop/2.1;{}", "Shop/2.1 (+http://{}/about)", "Proxy for {}", "ClientIP:{}", "Shop/2.1 [::ffff:{}]"),
+    ],
+)
+def test_an_agent_keeps_its_versions_and_not_its_addresses(agent):
+    (cut,) = anonymized_agents(column(agent.format("192.0.2.7")))
+    assert cut.replace("::ffff:", "") == agent.format("192.0.2.0").replace("::ffff:", "")
 
 
 def test_random_addresses_are_cut_to_their_network():

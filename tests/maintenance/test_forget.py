@@ -25,6 +25,7 @@ from zebralog.store.forgotten import Forgotten
 pytestmark = pytest.mark.slow
 
 PERSON, OTHER = "192.0.2.7", "192.0.2.77"
+COMBINED = '$remote_addr - - [$time_local] "$request" $status $body_bytes_sent "$http_referer" "$http_user_agent"'
 LINES = [
     *(web_line(f"/{n}", ip=PERSON if n % 2 else OTHER) for n in range(4)),
     f'{web_line("/4")} "{PERSON}:5123, 10.0.0.1"',
@@ -217,6 +218,21 @@ def test_an_address_goes_from_free_text(store, write, person, is_loaded):
     for dataset, column in (("error_log", "message"), ("web", "url"), ("app", "note")):
         texts = [text for (text,) in facts(store, column, dataset=dataset)]
         assert (len(texts), sum(other in text for text in texts)) == (2, 1 + is_loaded)
+
+
+@pytest.mark.parametrize("is_loaded", exhaustive([True, False], [True]))
+def test_an_address_goes_from_agents_and_from_words_about_servers(store, write, is_loaded):
+    def load(source, *values):
+        lines = [f'{web_line(f"/{n}", agent=agent)} "{server}"' for n, (agent, server) in enumerate(values)]
+        format = f'{COMBINED} "$upstream_said"'
+        store.load(write(lines, source), source=source, log_format=format)
+
+    theirs = [(f"Shop/2.1 (ip {PERSON})", "-"), (f"Shop/2.1;{PERSON}", "-"), ("Shop/2.1", f"refused {PERSON}")]
+    others = [(f"Shop/{PERSON}", "-"), ("Shop/2.1", f"{PERSON}:80"), ("Shop/2.1", f"10.0.0.5:80 : {PERSON}:80")]
+    load("a", *others, *theirs * is_loaded)
+    assert store.forget(f"ip={PERSON}") == ({"web": 3} if is_loaded else {})
+    load("b", *others, *theirs)
+    assert stored(store) == [0, 0, 1, 1, 2, 2]
 
 
 def test_a_version_or_a_server_is_not_the_person(store, write):

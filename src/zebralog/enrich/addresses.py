@@ -24,6 +24,13 @@ _TIME_OR_IPV6 = re.compile(
 )
 _ESCAPED_IPV6 = re.compile(r"(?ai)[0-9a-f]{4}(%3A)[0-9a-f]{0,4}(?:\1[0-9a-f]{0,4})+")
 _BROKEN_IPV6 = re.compile(r"(?ai)(?!\d{4}(?::\d\d){3})([0-9a-f]{4}(?::[0-9a-f]{0,4}){2}):[0-9a-f:]")
+_LABELLED = (
+    r"(?:\b(?:client|real|remote)?[_-]?ip(?:v4)?[ :/]+|\b(?:addr|address|client|for|from|via)[ :]+|::ffff:)[0-9.]+"
+)
+_LABELLED_OR_VERSION = re.compile(
+    rf"(?ai){_LABELLED}|(?P<version>[a-z][0-9]{{0,4}}[ /:_-]{{0,2}}(?<!/{{2}})[0-9]+(?:\.[0-9]+){{3,}})"
+)
+_VERSIONS_DOT = "\uffff"  # no text has it
 
 
 def clean_addresses(values: pl.Series) -> pl.Series:
@@ -108,6 +115,20 @@ def anonymized(values: pl.Series) -> pl.Series:
     values = values.cast(pl.String)
     values = mended(values, values.str.contains(_MAY_HOLD_IPV6), one_by_one(_ipv6_cut))
     return values.str.replace_all(rf"([0-9](?:{_DOT}[0-9]{{1,3}}){{2}}{_DOT})[0-9]{{1,3}}([^0-9]|$)", "${1}0${2}")
+
+
+def versions_hidden(agents: pl.Series) -> pl.Series:
+    """So that Chrome/120.0.0.0 passes for no address. A number after a name is its version, unless that is `ip`."""
+
+    def hidden(text: str) -> str:
+        return _LABELLED_OR_VERSION.sub(lambda it: it[0].replace(".", _VERSIONS_DOT) if it["version"] else it[0], text)
+
+    agents = agents.cast(pl.String)
+    return mended(agents, agents.str.contains(r"[0-9](?:\.[0-9]+){3}"), one_by_one(hidden))
+
+
+def anonymized_agents(agents: pl.Series) -> pl.Series:
+    return anonymized(versions_hidden(agents)).str.replace_all(_VERSIONS_DOT, ".", literal=True)
 
 
 def _ipv6_cut(text: str) -> str:

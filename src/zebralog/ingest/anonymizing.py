@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from zebralog.core.model import Block, Layer, Parsed
-from zebralog.enrich.addresses import anonymized, anonymized_clients
+from zebralog.enrich.addresses import anonymized, anonymized_agents, anonymized_clients
 from zebralog.native.dictionaries import decoded, per_distinct
 
 CLIENTS = ("ip", "user_ip")
-# Any other text may hold a client's address, as in /?ip=. A browser's version only looks like one.
-_KEPT = ("server_ip", "host", "user_agent")
+AGENTS = ("user_agent",)
+_SERVERS = ("server_ip", "host")  # any other text may hold a client's address, as in /?ip=
 
 
 @dataclass(frozen=True)
 class Anonymizing(Layer):
     clients: tuple[str, ...] = CLIENTS
-    kept: tuple[str, ...] = _KEPT
+    agents: tuple[str, ...] = AGENTS
+    kept: tuple[str, ...] = _SERVERS
 
     def parse(self, block: Block) -> Parsed:
         parsed = self.inner.parse(block)
@@ -33,4 +34,6 @@ class Anonymizing(Layer):
         return self.inner.mask(raw).map_batches(anonymized, pl.String)
 
     def _shortened(self, values: pl.Series) -> pl.DataFrame:
-        return (anonymized_clients if values.name in self.clients else anonymized)(values).to_frame(values.name)
+        name = values.name
+        cut = anonymized_clients if name in self.clients else anonymized_agents if name in self.agents else anonymized
+        return cut(values).to_frame(name)

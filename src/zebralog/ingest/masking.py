@@ -11,7 +11,7 @@ from zebralog.datasets import Catalog
 from zebralog.datasets.generic.parser import DeclaredParser
 from zebralog.enrich.masking import Masker
 from zebralog.enrich.urls import referrers
-from zebralog.ingest.anonymizing import CLIENTS, Anonymizing
+from zebralog.ingest.anonymizing import AGENTS, CLIENTS, Anonymizing
 from zebralog.ingest.mixing import Mixed
 from zebralog.ingest.options import Options
 from zebralog.native.dictionaries import per_distinct
@@ -32,7 +32,7 @@ def guarded(parser: Parser, dataset: str, options: Options) -> Parser:
     if not isinstance(parser, DeclaredParser):
         return Anonymizing(masked)
     marked = {mark: [name for name, each in declared.enrich.items() if each == mark] for mark in ENRICHED}
-    return Anonymizing(masked, (*CLIENTS, *marked["address"]), ("user_agent", *marked["agent"]))
+    return Anonymizing(masked, (*CLIENTS, *marked["address"]), (*AGENTS, *marked["agent"]), kept=())
 
 
 def _masking(

@@ -23,8 +23,10 @@ from zebralog.store.forgotten import (
     ForgetRequest,
     Forgotten,
     Reading,
+    describes_no_client,
+    free_text_shapes,
     in_free_text,
-    is_free_text,
+    is_agent,
     spelled,
 )
 from zebralog.store.writer import Writer
@@ -48,18 +50,20 @@ class Person:
         self._is_stored = values.keys() <= self._stored.keys()
         self._has_headers = "ip" in values and "forwarded_for" in self._stored
         self._address, self._is_raw = address, is_raw
+        self._is_only_in_text = is_raw and _is_only_in_text(dataset, str(address))
 
     def rows(self) -> pl.DataFrame:
         """With every column that decides whether a row is theirs. Rows may share a source and a line number."""
         columns, bound, tests = self._session.columns(self.dataset) | self._stored, list[object](), []
         for column, texts in self._values.items():
-            options = conditions([Filter(column, "=", text) for text in texts], columns, "UTC", bound)
+            whole = [] if column == self._address and self._is_only_in_text else texts
+            options = conditions([Filter(column, "=", text) for text in whole], columns, "UTC", bound)
             if column == "ip" and self._has_headers:
                 options.append(self._holds("forwarded_for", texts, bound, "."))
             if column == self._address and self._is_raw:
-                options.append(self._holds(column, texts, bound, ADDRESS_LIST))
-                if is_free_text(column):
-                    options.append(self._holds(column, texts, bound, MAY_HOLD_ADDRESS))
+                options.append(self._holds(column, texts, bound, MAY_HOLD_ADDRESS))
+                if not self._is_only_in_text:
+                    options.append(self._holds(column, texts, bound, ADDRESS_LIST))
             tests.append(f"({' OR '.join(options)})")
         # The stored rows are asked if they can be, since a view may hide some.
         schema = "stored" if self._is_stored else "main"
@@ -119,6 +123,8 @@ class Person:
 
     def _readings(self, column: str, text: str) -> list[tuple[Reading, str]]:
         """How a load knows this value."""
+        if column == self._address and self._is_only_in_text:
+            return [(FREE_TEXT, text)]
         if self._is_logged(column, text):
             return [((column,), text), (FREE_TEXT, text)] if column == self._address else [((column,), text)]
         # The typed values that meet the condition: the one given, or a class of statuses.
@@ -189,12 +195,19 @@ def _with_addresses(session: Session, dataset: str) -> list[str]:
     """The stored columns with an address in free text, and in users' datasets any with an address or a list."""
     names = _texts(session, dataset)
     if dataset in built_in_names():
-        names = [name for name in names if is_free_text(name) and name not in _ADDRESSES]
-    bound = list[object]()
-    shapes = {name: bind(MAY_HOLD_ADDRESS if is_free_text(name) else ADDRESS_LIST, bound) for name in names}
-    tests = [f"bool_or(regexp_matches({identifier(name)}, {shapes[name]})) AS {identifier(name)}" for name in names]
+        names = [name for name in names if name not in _ADDRESSES]
+    bound, tests = list[object](), []
+    for name in names:
+        shapes = free_text_shapes(name) if _is_only_in_text(dataset, name) else [MAY_HOLD_ADDRESS]
+        matches = (f"regexp_matches({identifier(name)}, {bind(shape, bound)})" for shape in shapes)
+        tests.append(f"bool_or({' AND '.join(matches)}) AS {identifier(name)}")
     sql = f"SELECT {', '.join(tests)} FROM stored.{dataset}"
     return [name for name, has in Answer(session, sql, bound).records()[0].items() if has] if names else []
+
+
+def _is_only_in_text(dataset: str, column: str) -> bool:
+    """In a user's dataset, a name such as `server` does not tell whose addresses a column holds."""
+    return is_agent(column) or (dataset in built_in_names() and describes_no_client(column))
 
 
 def _texts(session: Session, dataset: str) -> list[str]:

@@ -12,6 +12,7 @@ import polars as pl
 import polars.selectors as cs
 
 from zebralog.core.model import ORIGIN_COLUMNS
+from zebralog.enrich.addresses import versions_hidden
 from zebralog.enrich.mentions import ADDRESS, ADDRESS_LIST, mentions
 from zebralog.store.folder import Folder
 from zebralog.store.sqlite import has_table
@@ -36,8 +37,9 @@ _COLUMNS = {
 FREE_TEXT = ("*",)  # the reading of every address in a row's free text
 IN_VIEW = "="  # before a column's name: its value as the dataset's view has it
 MAY_HOLD_ADDRESS = r"[0-9]\.[0-9]+\.[0-9]+\.[0-9]|::|(?::[0-9A-Fa-f]+){7}|%(?:2[Ee]|3[0-9Aa])"
-# A server's address is in everybody's rows, and Chrome/120.0.0.0 is no address.
-_SERVERS_AND_SOFTWARE = re.compile(r"agent|version|server|upstream|^(?:ua|host|referrer_host|domain|answer_ip)$")
+_SERVERS_AND_VERSIONS = re.compile(r"version|server|upstream|^(?:host|referrer_host|domain|answer_ip)$")
+_AGENTS = re.compile(r"agent|^ua$")
+_WORDS_OR_PARAMETERS = r"\pL:? | \pL+(?: |$)|=|%3[Dd]"
 _URL_HOST = r"(?i)https?://[^/?#\s\"']*"
 
 Reading = tuple[str, ...] | int
@@ -155,17 +157,27 @@ def spelled(rows: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     return rows.with_columns(joined.alias("\0"))["\0"]
 
 
-def is_free_text(column: str) -> bool:
-    """Whether an address in this text column is a person's."""
-    return column not in ORIGIN_COLUMNS and not _SERVERS_AND_SOFTWARE.search(column)
+def is_agent(column: str) -> bool:
+    return bool(_AGENTS.search(column))
+
+
+def describes_no_client(column: str) -> bool:
+    """Whether a value that is only an address is a server's, and so in everybody's rows, or else a version."""
+    return bool(_SERVERS_AND_VERSIONS.search(column))
+
+
+def free_text_shapes(column: str) -> list[str]:
+    """The patterns that a value of this column matches if it may be a text that names a person's address."""
+    return [MAY_HOLD_ADDRESS, _WORDS_OR_PARAMETERS] if describes_no_client(column) else [MAY_HOLD_ADDRESS]
 
 
 def in_free_text(texts: pl.Series) -> pl.DataFrame:
-    """Columns `row` and `value`: each text's addresses, but for the hosts of URLs."""
+    """Columns `row` and `value`: each text's addresses, but for the hosts of URLs and the versions of software."""
     rows = texts.cast(pl.String).to_frame("text").with_row_index("row")
-    rows = rows.filter(pl.col("text").str.contains(MAY_HOLD_ADDRESS))
+    rows = rows.filter(pl.col("text").str.contains(shape) for shape in free_text_shapes(texts.name))
     distinct = rows["text"].unique()
-    found = mentions(distinct.str.replace_all(_URL_HOST, " "), ADDRESS)
+    searched = versions_hidden(distinct) if is_agent(texts.name) or "version" in texts.name else distinct
+    found = mentions(searched.str.replace_all(_URL_HOST, " "), ADDRESS)
     return rows.join(found.select("value", text=distinct.gather(found["row"])), "text").select("row", "value")
 
 
@@ -174,9 +186,9 @@ def _values(frame: pl.DataFrame, reading: list[str] | int) -> pl.DataFrame:
     if isinstance(reading, int):
         return mentions(frame["raw"], reading)
     if tuple(reading) == FREE_TEXT:
-        texts = frame.select(cs.string() | cs.categorical() | cs.enum())
+        texts = frame.select(cs.string() | cs.categorical() | cs.enum()).drop(ORIGIN_COLUMNS, strict=False)
         nothing = pl.DataFrame(schema={"row": pl.UInt32, "value": pl.String})
-        return pl.concat([nothing, *(in_free_text(column) for column in texts if is_free_text(column.name))])
+        return pl.concat([nothing, *map(in_free_text, texts)])
     frame = frame.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias("\0row"), pl.all())
     if len(reading) == 1 and frame.schema.get(reading[0]) == pl.List:
         frame = frame.select("\0row", *reading).explode(reading, empty_as_null=False)
