@@ -4,7 +4,7 @@ import html
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,7 +12,7 @@ import polars as pl
 
 from zebralog.core.frames import one_by_one
 from zebralog.formats.json_lines import decode, load
-from zebralog.io.lines import GREP_PREFIX
+from zebralog.io.grep import GREP_PREFIX, NUMBERED_GREP_PREFIX, is_numbered
 
 # Docker cuts a line at 16 KiB, even inside a character. Shippers that copy its layout drop every line's end.
 _DOCKER_PIECE_BYTES = range(16_380, 16_400)
@@ -95,6 +95,17 @@ class Affixes(Wrapper):
         inner = pl.col("inner")
         inner = inner.str.strip_chars_end(" ").str.strip_suffix(self.suffix) if self.suffix else inner
         return wrapped.select("index", "unfinished", "stream", raw=inner)
+
+
+@dataclass(frozen=True)
+class Grep(Affixes):
+    def among(self, lines: Iterable[str]) -> Affixes:
+        """One line cannot tell its number from the start of an IPv6 address, but the others can."""
+        starts = "".join(f"{line.partition(' ')[0]} \n" for line in lines).encode(errors="replace")
+        return Affixes(self.name, NUMBERED_GREP_PREFIX if is_numbered(starts) else self.prefix)
+
+    def unwrap(self, lines: pl.DataFrame, encoding: str) -> pl.DataFrame:
+        return self.among(lines["raw"].drop_nulls()).unwrap(lines, encoding)
 
 
 @dataclass(frozen=True)
@@ -209,7 +220,7 @@ _KUBECTL = r"\[pod/[^ \]]+\] "
 _RFC_5424 = rf'1 (?:{_ISO_TIME}|-)(?: [^ ]+){{4}} (?:-|(?:\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\])+)  ?\ufeff?'
 _RFC_3164 = rf"(?:[A-Z][a-z]{{2}} +[0-9]+ (?:[0-9]{{4}} )?[0-9:.]+|{_ISO_TIME})(?: [^ ]+){{0,2}}? [^ :]+: "
 
-GREP = Affixes("grep", GREP_PREFIX)
+GREP = Grep("grep", GREP_PREFIX)
 _DOCKER = Envelope("Docker JSON", "log", is_dockers=True)
 _MESSAGE = Envelope("shipper's message", "message")
 _CRI = Affixes("CRI", rf"{_ISO_TIME} std(?:out|err) [FP] ", piece=r"^[^ ]+ [^ ]+ P")
@@ -247,7 +258,8 @@ def unwrappings(sample: tuple[str, ...]) -> list[tuple[Wrapper, Sequence[str]]]:
 
 def _inside(sample: Sequence[str], wrappers: Sequence[Wrapper]) -> Iterator[tuple[Wrapper, Sequence[str]]]:
     for wrapper in wrappers:
-        if inner := [text for line in sample if (text := wrapper.inner(line))]:
+        reader = GREP.among(set(sample)) if wrapper is GREP else wrapper
+        if inner := [text for line in sample if (text := reader.inner(line))]:
             yield wrapper, inner
 
 

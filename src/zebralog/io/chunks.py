@@ -1,7 +1,6 @@
 """Cuts content into chunks of whole lines, each line with its hash."""
 
 import io
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -10,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zebralog.core.errors import ZebraError
-from zebralog.io.lines import GREP_PREFIX, MAX_LINE_BYTES, read_runs
+from zebralog.io.grep import without_prefixes
+from zebralog.io.lines import MAX_LINE_BYTES, read_runs
 from zebralog.native.texts import line_hashes
 
 HEAD_LINES = 64  # a source is looked up by so many of its first lines
 MAX_RECORD_BYTES = 3 * MAX_LINE_BYTES  # so much of a record of several lines is kept together
 
 Hashes = NDArray[np.uint64]
-_GREPPED = re.compile(rf"(?m)^(?=[^ \n]{{1,400}}:){GREP_PREFIX}".encode())
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,7 @@ class Chunk:
 
 def hashes_of(data: bytes) -> Hashes:
     """A line is the same with or without the file's name that grep puts before it."""
-    if _GREPPED.match(data):
-        data = _GREPPED.sub(rb"\g<kept>", data)
-    return line_hashes(data)
+    return line_hashes(without_prefixes(data))
 
 
 def read_chunks(content: Iterable[bytes], encoding: str, name: str, start: int = 0) -> Iterator[Chunk]:

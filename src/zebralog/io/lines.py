@@ -16,13 +16,6 @@ TOO_LONG = "\0"  # starts the stand-in for such a line; real lines have lost the
 _LEADING_PADDING = re.compile(rb"^(?:\0|\xef\xbb\xbf)++", re.MULTILINE)
 _HOLE = re.compile(rb"\0{16}(?:\0|\xef\xbb\xbf)*+")  # a crash leaves one between half a line and the next
 _CARRIAGE_RETURNS = re.compile(rb"(?<!\r)\r++\n")
-# What grep puts before a line. Only a name that no client or site has, since those may have a colon after them too.
-_LOG_FILE = (
-    r'(?:(?:[^ :"\n]*/)?logs?/[^ :"\n]+|(?:[^ :"\n]*[/._-])?(?:log|txt|jsonl?)(?:[._-][0-9]+)*(?:\.(?:gz|bz2|xz|zst))?)'
-)
-# Four digits after a 2 may start an IPv6 address instead.
-_LINE_NUMBER = r"(?:[1-9][0-9]{0,2}|[13-9][0-9]{3}|[0-9]{5,}):|2[0-9]{3}:(?P<kept>[0-9A-Fa-f]*[^0-9A-Fa-f:\n])"
-GREP_PREFIX = rf"{_LOG_FILE}:(?:{_LINE_NUMBER})?"
 
 
 def check_encoding(name: str) -> str:

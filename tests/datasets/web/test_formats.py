@@ -10,6 +10,7 @@ from support.tiers import exhaustive
 from support.web_formats import DECLARATIONS, WRAPPINGS
 
 from zebralog import IncompleteLoadError, UsageError
+from zebralog.io.chunks import hashes_of
 
 SAMPLES = {
     f"{name}-{n}": (name, sample) for name, each in DECLARATIONS.items() for n, sample in enumerate(each["samples"])
@@ -257,6 +258,24 @@ def test_grep_prefix_is_told_from_clients_and_sites(store, write):
         *((ip, None) for ip in ("2001:db8::1", "192.0.2.9", "::1", "blog.example")),
         ("192.0.2.1", "log.a.blog"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "clients"),
+    [
+        (["17:", "2041:", "2042:"], ["192.0.2.9", "2001:db8::1", "::1"]),
+        (["2041:", "2042:"], ["2001:db8::1", "192.0.2.9"]),
+        (["2041:", "2042:", "2999:"], ["2001:db8::1"] * 3),
+        ([""] * 3, ["2001:2040::1", "2001:2040::2", "2607:f8b0::1"]),
+        (["", ""], ["2001:2040::1", "2409:8a00::1"]),
+    ],
+)
+def test_a_line_number_is_told_from_the_start_of_an_address(numbers, clients):
+    lines = [web_line(f"/{n}", ip=ip) for n, ip in enumerate(clients)]
+    grepped = [f"a.log:{number}{line}" for number, line in zip(numbers, lines, strict=True)]
+    assert read(grepped).rows("ip") == [(ip,) for ip in clients]
+    bare, prefixed = (hashes_of("".join(f"{line}\n" for line in each).encode()) for each in (lines, grepped))
+    assert bare.tolist() == prefixed.tolist()
 
 
 def test_caddy_durations_with_units():
