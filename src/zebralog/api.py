@@ -503,11 +503,13 @@ class Store:
         mirror: AnyPath | None = None,
         again: bool = False,
         on_fetched: Callable[[Fetched], None] = lambda _: None,
+        observer: Observer | None = None,
     ) -> list[Fetched]:
         """Fetch DB-IP's databases and the crawlers' ranges. If some fail, it raises once the others are in place."""
         from zebralog.maintenance.updating import update
 
-        return update(self.folder, os.fspath(mirror) if mirror else None, again, datetime.now(UTC).date(), on_fetched)
+        source, today = os.fspath(mirror) if mirror else None, datetime.now(UTC).date()
+        return update(self.folder, source, again, today, on_fetched, (observer or Observer()).waiting)
 
     def status(self, *, timezone: str | None = None) -> Status:
         from zebralog.query.status import read_status

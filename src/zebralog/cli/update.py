@@ -25,6 +25,7 @@ def update(
     store: StoreOption = None,
 ) -> None:
     """Fetch current places and networks from DB-IP, and the address ranges of search and AI crawlers."""
+    from zebralog.cli.progress import Bar
     from zebralog.maintenance.updating import sources_of, without_query
 
     opened, done = open_store(store), []
@@ -42,8 +43,7 @@ def update(
     if opened.settings().geo.database:
         say("DB-IP's databases are left out, since zebra.toml names your own under [geo].")
     try:
-        opened.update(mirror=mirror, again=again, on_fetched=tell)
+        opened.update(mirror=mirror, again=again, on_fetched=tell, observer=Bar())
     finally:
         if any(each.is_database and each.is_new for each in done):
-            say("Loads use the new places from now on. For rows that are loaded already, run `zebra load --again`.")
             say("IP Geolocation by DB-IP (https://db-ip.com), under CC BY 4.0.")

@@ -14,6 +14,7 @@ from zebralog.core.units import counted
 from zebralog.enrich.crawler_ranges import RANGE_LISTS, networks_in, with_fetched
 from zebralog.enrich.geo_files import described
 from zebralog.io.download import AbsentError, download
+from zebralog.maintenance.relocating import relocate
 from zebralog.store.folder import Folder
 from zebralog.store.permissions import FILE, share
 from zebralog.store.storage import sync
@@ -50,7 +51,12 @@ def sources_of(folder: Folder, settings: Settings, mirror: str | None) -> dict[s
 
 
 def update(
-    folder: Folder, mirror: str | None, again: bool, today: date, on_fetched: Callable[[Fetched], None]
+    folder: Folder,
+    mirror: str | None,
+    again: bool,
+    today: date,
+    on_fetched: Callable[[Fetched], None],
+    on_wait: Callable[[], None] = lambda: None,
 ) -> list[Fetched]:
     """A source that fails stops no other. `today` is UTC's."""
     settings = folder.settings()
@@ -67,6 +73,9 @@ def update(
                 done.append(Fetched(name, False, error.cause, failed=True))
                 faults.append(f"\n  {name}: {without_query(url)}: {error.cause}")
             on_fetched(done[-1])
+        databases = [each for each in done if each.is_database]
+        if databases and not any(each.failed for each in databases):
+            relocate(folder, on_wait)
     if faults:
         raise ZebraError(
             f"{len(faults)} of {len(urls)} sources failed, and what they gave before stays in use:{''.join(faults)}",
