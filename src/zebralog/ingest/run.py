@@ -15,6 +15,7 @@ from zebralog.core.errors import UsageError, ZebraError
 from zebralog.ingest.blocks import Target
 from zebralog.ingest.dedup.migration import add_missing_times
 from zebralog.ingest.dedup.settling import Deduplication
+from zebralog.ingest.misreading import misread_for_good
 from zebralog.ingest.options import Options
 from zebralog.ingest.pipeline import Pipeline, Threads, Workers
 from zebralog.ingest.sources.feeds import Feed, Round, StoppedError, Supplies, UnreachableError
@@ -225,7 +226,7 @@ def _round(
                     summary.problems.append(error)  # the other inputs are still loaded
         pipeline.settle()
         pipeline.deduplication.finish()
-        summary.problems += _misreadings(summary, options)
+        summary.problems += misread_for_good(summary.tally, options)
         summary.seconds = time.monotonic() - started
         if always_noted or summary.read or summary.problems:
             counts = summary.loaded, summary.rejected, summary.skipped, len(summary.problems)
@@ -244,14 +245,6 @@ def _failure(noted: str, problem: ZebraError) -> Failure:
     """Without the line of the log that a cause may quote below it, which `forget` would not reach."""
     texts = problem.place or "", problem.cause.partition("\n")[0], problem.remedy or ""
     return Failure(noted, *(text.encode(errors="backslashreplace").decode() for text in texts))
-
-
-def _misreadings(summary: Summary, options: Options) -> list[ZebraError]:
-    """A format is chosen from a sample, and the other lines may show that it was the wrong one."""
-    reasons = summary.tally.reasons
-    counts = {name: reason.count for name, reason in reasons.items()}
-    found = dict.fromkeys(filter(None, (format.misreading(counts) for format in options.formats)))
-    return [ZebraError(cause, remedy, reasons[name].source_file) for name, cause, remedy in found]
 
 
 def _tidy(folder: Folder, observer: Observer, stop: Event, tidy: Chore) -> bool:

@@ -6,6 +6,7 @@ import shutil
 import polars as pl
 import pytest
 from support.logs import rows
+from support.parsing import read
 from support.tiers import exhaustive
 
 from zebralog import IncompleteLoadError, ZebraError
@@ -152,6 +153,29 @@ def test_devices_access_and_the_sides_of_a_delay(store, write, zebra):
     names = "completion_rate,server_delay_ms,radio_delay_ms,radio_delay_share,server_rtt_ms,radio_rtt_ms"
     (found,) = zebra("report", "xdr", "overview", "--measure", names, "-o", "json").json
     assert [*found.values()] == [0.5, 350, 50, 0.125, 200, 30]
+
+
+@pytest.mark.parametrize(
+    ("results", "expected"),
+    [
+        ([0, 1, 1, 2], [True, False, False, False]),
+        ([1, 2, 3], [True, False, False]),
+        ([1] * 10, [True] * 10),
+        ([1, 2], [None] * 2),
+    ],
+)
+def test_a_feed_counts_its_results_from_0_or_from_1(results, expected):
+    found = read([http(result=result, port=n) for n, result in enumerate(results)])
+    assert [completed for (completed,) in found.rows("completed")] == expected
+
+
+def test_the_completed_result_may_be_named(store, write):
+    store.load(write([http(result=1), http(result=2)]))
+    rates = (
+        store.report("xdr", "overview", measures="completion_rate", settings=given)
+        for given in ({}, {"completed_result": 1})
+    )
+    assert [each["completion_rate"].item() for each in rates] == [None, 0.5]
 
 
 OWN = """

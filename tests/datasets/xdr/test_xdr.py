@@ -226,12 +226,22 @@ def test_quotes_protect_separators(quoting, separator):
         ({"tac": "7531", "cell_id": "7123456"}, {"tac": "753b", "cell_id": "712345a"}),
     ],
 )
-def test_letters_beyond_the_sample_fail_the_load(store, write, plain, lettered):
+def test_letters_beyond_the_sample_refuse_the_file(store, write, plain, lettered):
     ids = [lettered if n in (301, 302) else plain for n in range(400)]
     path = write([xdr_line(user_port=n, **each) for n, each in enumerate(ids)])
-    with pytest.raises(IncompleteLoadError, match=f"writes {' and '.join(plain)} in hexadecimal, so"):
-        store.load(path)
+    copy, good = write(path.read_bytes(), "copy/a.csv"), write([xdr_line(user_port=400)], "good.csv")
+    with pytest.raises(IncompleteLoadError, match=f"writes {' and '.join(plain)} in hexadecimal") as raised:
+        store.load(path, copy, good)
+    assert (raised.value.summary.read, store.sql("SELECT user_port FROM xdr").rows()) == (1, [(400,)])
+    assert store.check().faults == []
     store.folder.settings_file.write_text(f"[xdr.feeds.north]\nhex = {list(plain)}\n")
-    store.load(path, again=True, format="north")
-    found = store.sql(f"SELECT {', '.join(plain)} FROM xdr ORDER BY user_port").rows()
+    store.load(path, format="north")
+    found = store.sql(f"SELECT {', '.join(plain)} FROM xdr WHERE user_port < 400 ORDER BY user_port").rows()
     assert found == [tuple(int(text, 16) for text in each.values()) for each in ids]
+
+
+def test_a_format_that_was_named_keeps_the_file_and_tells_of_its_letters(store, write):
+    path = write([xdr_line(user_port=n, tac="753b" if n in (301, 302) else "7531") for n in range(400)])
+    with pytest.raises(IncompleteLoadError, match="before this showed are wrong") as raised:
+        store.load(path, format="xdr")
+    assert raised.value.summary.loaded == 398

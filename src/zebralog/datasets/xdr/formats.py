@@ -23,7 +23,7 @@ _LONG_HEX = re.compile(r"(?i)(0x)?(0*[0-9a-f]{0,9}|f{10,16})")  # a 5G id has 36
 _RECORD_START = re.compile(r"[|\t,;\x01]10[0-9][|\t,;\x01]([0-9]{10}|[0-9]{13}|[0-9]{16})[|\t,;\x01][0-9]")
 _MOST_SURPLUS = 100
 _RECORDS_STUDIED = 9
-_RECORDS_FOR_A_HABIT = 5
+_RECORDS_FOR_A_HABIT, _RECORDS_FOR_A_NUMBERING = 5, 10
 _FEED_HELP = "add the feed to zebra.toml, under [xdr.feeds.NAME]"
 
 
@@ -53,7 +53,8 @@ class XdrFormat(Format):
         few = http[:: len(http) // _RECORDS_STUDIED + 1]
         width = self._width or self._likeliest_width(few)
         plain, witnesses = self._plain_fields(few, width), self._witnesses(few, width)
-        return len(fitting), XdrParser(self._layout, separator, width, plain, witnesses, self._others)
+        completed = self._completed_result([fields for fields in http if len(fields) == width])
+        return len(fitting), XdrParser(self._layout, separator, width, plain, witnesses, completed, self._others)
 
     def hint(self, sample: Sequence[str]) -> tuple[str, str] | None:
         _, records = self._records(sample)
@@ -82,12 +83,9 @@ class XdrFormat(Format):
         counts = {name: sum(rejected.get(why, 0) for why, names in IN_HEX.items() if name in names) for name in IDS}
         if not (in_hex := [name for name, count in counts.items() if count > 1]):  # one record may be damaged
             return None
+        reason = next(why for why, names in IN_HEX.items() if why in rejected and in_hex[0] in names)
         cause, remedy = _hexadecimal_advice(in_hex)
-        return (
-            next(why for why, names in IN_HEX.items() if why in rejected and in_hex[0] in names),
-            f"{cause}, so the ids that have no letter were stored wrongly, as decimal ones",
-            f"{remedy}. Then load the feed's files with --again --format NAME, or its topic or table into a new store",
-        )
+        return reason, cause, remedy
 
     def _records(self, sample: Sequence[str]) -> tuple[str, list[list[str]]]:
         separator = guess_separator(sample, lambda lines, each: any(self._split(lines, each)), SEPARATORS)
@@ -108,6 +106,13 @@ class XdrFormat(Format):
             return _DECIMAL
         values = [_value(fields[self._layout.at[key]]) for fields in records]
         return _LONG_HEX if self._is_named or _is_hexadecimal(values) else _HEX
+
+    def _completed_result(self, records: list[list[str]]) -> int | None:
+        """Feeds number completed, failed and unknown from 0 or from 1."""
+        status, result = self._layout.at["status"], self._layout.at["result"]
+        seen = Counter((_value(fields[result]), _value(fields[status])) for fields in records)
+        results = {code for code, _ in seen}
+        return 0 if "0" in results else 1 if "3" in results or seen["1", "200"] >= _RECORDS_FOR_A_NUMBERING else None
 
     def _plain_fields(self, records: list[list[str]], width: int) -> frozenset[str]:
         regular = [fields for fields in records if len(fields) == width]

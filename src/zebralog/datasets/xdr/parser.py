@@ -27,6 +27,7 @@ class XdrParser(Parser):
     width: int
     plain: frozenset[str]  # the fields that seem always to hold a plain number; only speed depends on it
     witnesses: tuple[int, ...]  # the columns whose numbers show that the free text has not moved the rest
+    completed_result: int | None = None
     others: tuple[Records, ...] = ()
 
     def parse(self, block: Block) -> Parsed:
@@ -42,7 +43,7 @@ class XdrParser(Parser):
         lines = found.with_columns(numbers).select(columns)
         usual, rows = lines["usual"], lines.drop("usual")
         if usual.all():
-            return Parsed(_finished(rows), NO_REJECTS, {})
+            return Parsed(self._finished(rows), NO_REJECTS, {})
         left = read_lines(block).filter(~usual).with_columns(record_type=record_type(layout, self.separator))
         others, rejects = {}, []
         for records in self.others:
@@ -51,11 +52,15 @@ class XdrParser(Parser):
                 others[records.dataset], left = with_access(theirs), left.filter(~is_theirs)
                 rejects.append(rejected)
         rest = self._parse_with_care(left.drop("record_type"))
-        rows = _finished(stacked([rows.filter(usual), rest.rows]))
+        rows = self._finished(stacked([rows.filter(usual), rest.rows]))
         return Parsed(rows, pl.concat([rest.rejects, *rejects]), rest.skipped, others)
 
     def mask(self, raw: pl.Expr) -> pl.Expr:
         return mask_record(raw, self.layout, self.separator, self.width)
+
+    def _finished(self, rows: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.with_columns(completed=pl.col("result") == pl.lit(self.completed_result, pl.Int32))
+        return with_devices(with_access(tidy_text(rows)))
 
     def _parse_with_care(self, lines: pl.DataFrame) -> Parsed:
         layout, raw, separator = self.layout, pl.col("raw"), re.escape(self.separator)
@@ -149,10 +154,6 @@ class XdrParser(Parser):
             return plain
         quoted = quoted_fields(raw, self.separator)
         return pl.when(quoted.list.len() == self.width).then(quoted).otherwise(plain)
-
-
-def _finished(rows: pl.DataFrame) -> pl.DataFrame:
-    return with_devices(with_access(tidy_text(rows)))
 
 
 @cache

@@ -27,8 +27,10 @@ class XdrSettings(Section):
         description="A cell with fewer attempts is not judged. Unless set, 1,000 for a day or more, and fewer in "
         "proportion for a shorter span, down to 30.",
     )
-    completed_result: int = Field(
-        default=0, ge=0, description="The `result` of a record that the feed calls completed."
+    completed_result: int | None = Field(
+        default=None,
+        ge=0,
+        description="The `result` of a completed record. Unless set, each file shows whether it is 0 or 1.",
     )
     gnodeb_bits: int = Field(default=24, ge=22, le=32, description="How many of a 5G cell id's bits are the gNodeB's.")
     feeds: dict[str, XdrFeed] = Field(default={}, description="Layouts that differ from the specification, by name.")

@@ -25,6 +25,11 @@ def take_out(writer: Writer, lines: pl.DataFrame) -> Iterator[tuple[str, pl.Data
             yield file.table, found
 
 
+def of(writer: Writer, source_id: int) -> Iterator[tuple[str, pl.DataFrame]]:
+    for file in (file for table in writer.table_names() for file in writer.files(table) if file.may_hold([source_id])):
+        yield file.table, _brief(writer.scan(file).filter(source_id=source_id), file).collect()
+
+
 def copy(writer: Writer, log: Log, lines: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
     """Give lines the rows of equal ones, as they would parse the same. A row that was erased stays so."""
     wanted = lines.select(source_id="from_source", line_number=pl.col("from_line") + 1, own=pl.col("line") + 1).lazy()

@@ -59,6 +59,20 @@ class Deduplication:
             self.retired.add(source_id)
             self._redone |= self.verdicts.same_as(source_id)
 
+    def withdraw(self, source_id: int) -> None:
+        """Take back a source that this turn began, as if it had not been read."""
+        self.retire([source_id])
+        self.settle()
+        known = self._summary.known
+        self._count(rows.of(self._writer, source_id), -1)
+        self._summary.known = known
+        self._writer.delete([source_id])
+        self._writer.ledger.remove_sources([source_id])
+        self._writer.fed = {pair for pair in self._writer.fed if pair[0] != source_id}
+        self._decided.pop(source_id, None)
+        for decided in self._decided.values():
+            decided.pop(source_id, None)
+
     def settle(self) -> None:
         """Call when every line that was handed over has been staged."""
         fresh, self._fresh = self._fresh, {}

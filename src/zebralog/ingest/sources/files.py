@@ -9,6 +9,7 @@ from typing import IO
 
 from zebralog.core.errors import ZebraError
 from zebralog.ingest.dedup.replacement import Replacement
+from zebralog.ingest.misreading import withdraw_misread
 from zebralog.ingest.sources.feeds import Feed, Round
 from zebralog.ingest.sources.inputs import Labels, find_inputs
 from zebralog.ingest.sources.markers import MARKER, marked
@@ -50,6 +51,7 @@ class Files(Feed):
             if options.as_copy and len(changed) < len(inputs):
                 summary.notes.append("--as-copy left unchanged files as they were. To judge them anew, add --again.")
             round.observer.started(total_size(changed))
+            last_source = writer.ledger.last_source_id()
             for item, supply in round.supplied(changed):
                 try:
                     check_new_label(item, round)
@@ -58,6 +60,9 @@ class Files(Feed):
                     if error.place != item.name or options.again:  # the store's own fault, or a replacement cut short
                         raise
                     summary.problems.append(error)
+            if not (options.again or options.forced):
+                files = {item.name for item in changed if item.size is not None and not item.is_pipe}
+                summary.problems += withdraw_misread(round, last_source, files)
             note_wholly_rejected(round)
             summary.replaced += replacement.finish() if replacement else 0
 
