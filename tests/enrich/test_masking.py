@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from base64 import urlsafe_b64encode
 from urllib.parse import quote
 
 import polars as pl
@@ -49,6 +50,11 @@ def starred(text, masker=MASKER):
         (f"GET /Reset-Password/{UUID}/{RANDOM} HTTP/1.1", "GET /Reset-Password/*/* HTTP/1.1"),
         (f"/login?next=%2Finvitations%2F{RANDOM}&page=2", "/login?next=%2Finvitations%2F*&page=2"),
         (f"/callback?code=4%2F0{RANDOM}&state=7", "/callback?code=*&state=7"),
+        (
+            f"/resetPassword?t={RANDOM}&lang=en&next=/account/settings/profile",
+            "/resetPassword?t=*&lang=en&next=/account/settings/profile",
+        ),
+        (f"/api/key/{RANDOM}", "/api/key/*"),
         (f"/cas?ticket=ST-1-{RANDOM}", "/cas?ticket=*"),
         (f"pushed with ghp_{RANDOM}.", "pushed with *."),
         (f"sk-{RANDOM}", "*"),
@@ -73,6 +79,8 @@ def test_secrets(text, expected):
         *("https://token.example.com:8443/session/new", "http://auth:8080/", "/wiki/Cookie:Policy", "/?q=password"),
         *("/order/confirm/2050820250312001", "/reset/how-to-reset-an-iphone-15-pro", "/shop?code=SUMMER2025"),
         *(f"/css/reset/{RANDOM}.css", f"/orders/{UUID}/confirm", f"/commit/{RANDOM}", f"/task-{RANDOM}"),
+        *(f"/{word}/{UUID}" for word in ("presets", "tokenizers", "magic-cards", "confirmed-orders", "verified")),
+        *("/password/forgottenPasswordForm", "/reset/galaxy-s23-ultra-5g-guide", f"/invite/7/team/{UUID}"),
         *("https://maps.example.com/place/@39.9,116.4,12z", "/100%", "/\\", "/%u4e2d%ud800%ff"),
     ],
 )
@@ -128,6 +136,13 @@ def test_added_and_kept_names():
     masker = Masker(bytes(32), SecretNames(added=("card_no", "密码"), kept=("sort_key",)))
     text = "/?cardNo={0}&pay[CARD-NO]={0}&%E5%AF%86%E7%A0%81={0}&sortKey=price&key={0}"
     assert starred(text.format("S"), masker) == text.format("*")
+
+
+@pytest.mark.parametrize("size", [15, 16, 32])
+def test_tokens_as_frameworks_make_them(size):
+    pick = random.Random(size)
+    tokens = [urlsafe_b64encode(pick.randbytes(size)).decode().rstrip("=") for _ in range(500)]
+    assert {starred(f"/password_resets/{token}/edit") for token in tokens} == {"/password_resets/*/edit"}
 
 
 def test_a_kept_name_keeps_the_ids_after_it():

@@ -98,15 +98,15 @@ def test_later_loads_have_ipv6_places_and_earlier_ones_verdicts(store, mirror, z
 def test_stored_rows_get_the_new_names_of_their_places(store, mirror, write):
     ip, time = "175.16.199.1", "2025-03-12T09:15:00Z"
     store.load(
-        write([web_line(ip=ip)]),
+        write([web_line(ip=ip), web_line(ip="114.114.114.114")]),
         write([f"2025/03/12 09:15:00 [error] 7#7: *1 no, client: {ip}, server: _"], "error.log"),
     )
     store.load(write([json.dumps({"time": time, "ip": ip, "city": "长春"})], "app.json"), dataset="app")
     cities = "SELECT city FROM web UNION ALL SELECT ip_city FROM error_log UNION ALL SELECT city FROM app"
     before = store.sql(cities)["city"].to_list()
     update(store)
-    assert "Changchun" not in before
-    assert store.sql(cities)["city"].to_list() == ["Changchun", "Changchun", "长春"]
+    assert {"Changchun", None}.isdisjoint(before)
+    assert store.sql(cities)["city"].to_list() == ["Changchun", before[1], "Changchun", "长春"]
     files = {*store.path.rglob("*.parquet")}
     update(store, again=True)
     assert ({*store.path.rglob("*.parquet")}, store.check().faults) == (files, [])

@@ -46,4 +46,5 @@ def update(
         opened.update(mirror=mirror, again=again, on_fetched=tell, observer=Bar())
     finally:
         if any(each.is_database and each.is_new for each in done):
+            say("Loads use the new places from now on, and so do stored rows that had the bundled ones.")
             say("IP Geolocation by DB-IP (https://db-ip.com), under CC BY 4.0.")

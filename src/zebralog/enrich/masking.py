@@ -12,6 +12,7 @@ import polars as pl
 
 from zebralog.core.secret_names import SecretNames
 from zebralog.core.settings import Secrets
+from zebralog.enrich.links import FILE_SUFFIX, MAY_HAVE_TOKEN, link_tokens
 from zebralog.native.dictionaries import converted, is_coded, picked
 
 Span = tuple[int, int]
@@ -38,27 +39,18 @@ _IN_HEADER = re.compile(r"([^\r\n]*+)")
 _IN_ELEMENT = re.compile(r"(<!\[CDATA\[(?s:.*?)(?:\]\]>|\Z)|[^<]*+)")
 _BRACKET = re.compile(r"\"(?:[^\"\\]|\\.?)*+\"?|(?P<opens>[\[{])|(?P<closes>[\]}])")
 
-_FILE_SUFFIX = "(?i:png|jpe?g|gif|svg|webp|avif|ico|js|mjs|css|json|map|html?|woff|ttf|txt|pdf)"
 # GitHub's, GitLab's, Stripe's, Slack's, Google's, and OpenAI's and those like it; and a Telegram bot's.
 _MARKED_KEY = (
     r"(?:gh[pousr]_|github_pat_|glpat-|[sr]k_(?:live|test)_|xox[abeprs]-|AIza)[A-Za-z0-9_-]{20}"
     r"|sk-(?:(?:proj|ant)-[A-Za-z0-9_-]{32}|[A-Za-z0-9]{32})|(?:bot)?[0-9]{6,12}:AA[A-Za-z0-9_-]{30}"
 )
-# A link that is mailed or redirected to, such as /password/reset/TOKEN or /callback?code=TOKEN, logs its reader in.
-_PURPOSE = "(?i:reset|recover|verif|confirm|activat|invit|unsubscribe|magic|password|token|secret)"
-_ONE_TIME_NAME = "[?&](?:code|ticket)="
-_LINK = re.compile(
-    rf"/([a-zA-Z_-]{{0,24}}{_PURPOSE}[a-zA-Z_-]{{0,24}})((?:/[\w.~=:-]++)++)|{_ONE_TIME_NAME}((?:[\w.~/-]|%2[BFbf]|%3[Dd])++)(?!%)"
-)
-_RANDOM = re.compile(r"(?ai)(?=[a-z]{0,15}[0-9])(?=[0-9]{0,15}[a-z])[a-z0-9]{16}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-")
-_FILE = re.compile(rf"\.{_FILE_SUFFIX}$")
 # Secrets that their shape gives away. Each pattern's one group is the secret.
 _SHAPES = (
     r"://([^/?#\s\"]+)@",
     r"(?<![^\s=&?\"'/])(?!mailto:)([\w.-]++:[^\s/@&\"]{1,256}+)@(?=[^\W\d]|\d+\.\d+\.\d+\.\d)",
     # An e-mail address, unlike logo@2x.png and lib@18.2.0. It does not start inside an escape.
     r"(?<![\w.+\ufffd\\-])(?<!%(?=[0-9A-Fa-f]{2}))([\w.+\ufffd-]++@(?![0-9.]+x\b|v?\d+\.\d)"
-    rf"(?:[\w-]{{1,63}}+\.){{1,8}}(?!{_FILE_SUFFIX}\b)[A-Za-z]{{2,24}}+)(?![0-9])",
+    rf"(?:[\w-]{{1,63}}+\.){{1,8}}(?!{FILE_SUFFIX}\b)[A-Za-z]{{2,24}}+)(?![0-9])",
     r"(?<![^=:\"'])Bearer[ +]([\w.~+/=-]++)",
     r"(?<![\w-])(eyJ[\w-]++\.eyJ[\w-]++\.[\w-]*+)",  # a JSON Web Token
     rf"(?<![\w-])((?:{_MARKED_KEY})[\w-]*+)",
@@ -82,10 +74,7 @@ _NUMBER_SHAPES = (rf"(?<![0-9])({_NUMBERS})(?![0-9])", rf"(?<!\w)({_INTERNATIONA
 _ESCAPED = r"(?:%(?:25)*|\\x|[\\%]u00)"
 _KEY_MARK = r"gh[pousr]_|github_pat_|glpat-|k_live_|k_test_|xox[abeprs]-|AIza|sk-|:AA"
 _MAY_HAVE_SHAPE = re.compile(rf"@|Bearer|eyJ|{_KEY_MARK}")
-_SUSPECT = (
-    rf"@|Bearer|eyJ|{_ESCAPED}(?:[46][0-9A-Fa-f]|[57][0-9Aa])|{_MARKED_KEY}"
-    rf"|(?:{_PURPOSE}[a-zA-Z_-]*(?:/|%(?:25)*2[Ff])|{_ONE_TIME_NAME})[^?& ]*[A-Za-z0-9-]{{16}}"
-)
+_SUSPECT = rf"@|Bearer|eyJ|{_ESCAPED}(?:[46][0-9A-Fa-f]|[57][0-9Aa])|{_MARKED_KEY}|{MAY_HAVE_TOKEN}"
 # Every suspect but a number has one, and many columns have none at all.
 _ANY_SIGN = rf"[=:>%\\\n/]|{_MAY_HAVE_SHAPE.pattern}"
 _SUSPECT_NUMBER = (
@@ -188,7 +177,7 @@ class Masker:
     def _spans(self, is_secret: Callable[[str], bool], text: str, encodings: int) -> Iterator[Span]:
         """The secrets of the text as it stands, and then those of each parameter with its escapes undone once."""
         yield from _named_values(is_secret, text)
-        yield from _link_tokens(self.names, text)
+        yield from link_tokens(self.names, text)
         if self.numbers or _MAY_HAVE_SHAPE.search(text):
             yield from (found.span(found.lastindex or 0) for found in self._shapes.finditer(text))
         if not encodings or ("%" not in text and "\\" not in text):
@@ -213,17 +202,6 @@ def _named_values(is_secret: Callable[[str], bool], text: str) -> Iterator[Span]
         elif (pattern := _value_pattern(found)) and (value := pattern.match(text, at)):
             yield value.span(value.lastindex or 0)
             at = value.end()
-
-
-def _link_tokens(names: SecretNames, text: str) -> Iterator[Span]:
-    for found in _LINK.finditer(text):
-        if names.is_kept(found[1] or found[0].partition("=")[0]):
-            continue
-        start = found.start(found.lastindex or 0)
-        for part in found[2].split("/") if found[2] else [found[3]]:
-            if _RANDOM.search(part) and not _FILE.search(part):
-                yield start, start + len(part)
-            start += len(part) + 1
 
 
 def _value_pattern(name: re.Match[str]) -> re.Pattern[str] | None:

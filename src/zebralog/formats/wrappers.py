@@ -64,7 +64,7 @@ class Wrapper(ABC):
 
 @dataclass(frozen=True)
 class Affixes(Wrapper):
-    prefix: str  # its group `kept` stands in for a look-ahead, which Polars lacks
+    prefix: str  # its named groups stand in for look-aheads, which Polars lacks
     suffix: str = ""
     piece: str | None = None  # matches a line that is continued; the line's second word names its stream
 
@@ -82,12 +82,14 @@ class Affixes(Wrapper):
         found = re.match(self.prefix, line)
         if not found:
             return None
-        inner = (found.groupdict().get("kept") or "") + line[found.end() :]
+        inner = "".join(found.groupdict("").values()) + line[found.end() :]
         return inner.rstrip(" ").removesuffix(self.suffix) if self.suffix else inner
 
     def unwrap(self, lines: pl.DataFrame, encoding: str) -> pl.DataFrame:
         raw = pl.col("raw")
-        inner = raw.str.replace(f"^(?:{self.prefix})", "${kept}" if "<kept>" in self.prefix else "")
+        inner = raw.str.replace(
+            f"^(?:{self.prefix})", "".join(f"${{{name}}}" for name in re.compile(self.prefix).groupindex)
+        )
         unfinished = raw.str.contains(self.piece) if self.piece else pl.lit(False)
         stream = raw.str.splitn(" ", 3).struct[1] if self.piece else pl.lit("")
         found = lines.with_columns(inner=inner, unfinished=unfinished, stream=stream)

@@ -1,4 +1,4 @@
-"""What grep puts before a line: a file's name and, with -n, a number."""
+"""What grep puts before a line: a file's name, a number, or both. Groups hold what belongs to the line itself."""
 
 import re
 
@@ -6,30 +6,37 @@ import re
 _LOG_FILE = (
     r'(?:(?:[^ :"\n]*/)?logs?/[^ :"\n]+|(?:[^ :"\n]*[/._-])?(?:log|txt|jsonl?)(?:[._-][0-9]+)*(?:\.(?:gz|bz2|xz|zst))?)'
 )
-# Four digits after a 2 may start an IPv6 address instead.
-_LINE_NUMBER = r"(?:[1-9][0-9]{0,2}|[13-9][0-9]{3}|[0-9]{5,}):|2[0-9]{3}:(?P<kept>[0-9A-Fa-f]*[^0-9A-Fa-f:\n])"
-GREP_PREFIX = rf"{_LOG_FILE}:(?:{_LINE_NUMBER})?"
-NUMBERED_GREP_PREFIX = rf"{_LOG_FILE}:[0-9]+:"
+_NUMBER = "[1-9][0-9]{0,8}"
+_NO_GROUP = "(?:[1-9][0-9]{0,2}|[13-9][0-9]{3}|[1-9][0-9]{4,8})"  # four digits after a 2 may begin an IPv6 address
+_IPV6 = "(?:[23][0-9A-Fa-f]|[Ff][C-Ec-e])[0-9A-Fa-f]{2}:|::"
+# Other lines begin with a number and a colon too, so without a name an address, a site, a date or JSON must follow.
+_USUAL_START = r"[0-9]{1,3}\.[0-9]{1,3}\.|[A-Za-z][A-Za-z0-9-]*\.[A-Za-z]|[0-9]{4}[/-][0-9]{2}[/-]|[{\[]"
+_SURELY_NUMBERED = (
+    rf"{_LOG_FILE}:(?:{_NO_GROUP}:|{_NUMBER}:(?P<first>[0-9A-Fa-f]*[^0-9A-Fa-f:\n]))"
+    rf"|{_NO_GROUP}:(?P<ipv6>{_IPV6})|{_NUMBER}:(?P<usual>{_USUAL_START})"
+)
+GREP_PREFIX = rf"(?:{_SURELY_NUMBERED}|{_LOG_FILE}:)"
+NUMBERED_GREP_PREFIX = rf"(?:{_LOG_FILE}:)?{_NUMBER}:"
 
 
 def _starting(pattern: str) -> re.Pattern[bytes]:
-    return re.compile(rf"(?m)^(?=[^ \n]{{1,400}}:){pattern}".encode())
+    return re.compile(rf"(?m)^(?=[^ \n]{{1,400}}:)(?:{pattern})".encode())
 
 
-_GREPPED, _NUMBERED = _starting(GREP_PREFIX), _starting(NUMBERED_GREP_PREFIX)
-_SURELY_NUMBERED = _starting(rf"{_LOG_FILE}:(?:{_LINE_NUMBER})")
-_PERHAPS_NUMBERED = _starting(r"[^ \n:]+:2[0-9]{3}:(?=[23Ff][0-9A-Fa-f]{3}:|::)")
+_GREPPED, _NUMBERED, _SURE = map(_starting, (GREP_PREFIX, NUMBERED_GREP_PREFIX, _SURELY_NUMBERED))
+_IN_DOUBT = _starting(rf"(?:{_LOG_FILE}:)?2[0-9]{{3}}:(?={_IPV6})")
 
 
 def is_numbered(lines: bytes) -> bool:
     """Whether numbers that could begin an IPv6 address are grep's: other lines have one, or none of several repeats."""
-    if not (doubtful := _PERHAPS_NUMBERED.findall(lines)):
+    if not (doubtful := _IN_DOUBT.findall(lines)):
         return False
-    sure = len(_SURELY_NUMBERED.findall(lines))
+    sure = len(_SURE.findall(lines))
     return sure + len(doubtful) == lines.count(b"\n") and (sure > 0 or len(set(doubtful)) == len(doubtful) > 2)
 
 
 def without_prefixes(lines: bytes) -> bytes:
-    if not _GREPPED.match(lines):
-        return lines
-    return _NUMBERED.sub(b"", lines) if is_numbered(lines) else _GREPPED.sub(rb"\g<kept>", lines)
+    is_grepped = _GREPPED.match(lines)
+    if (is_grepped or _IN_DOUBT.match(lines)) and is_numbered(lines):
+        return _NUMBERED.sub(b"", lines)
+    return _GREPPED.sub(rb"\g<first>\g<ipv6>\g<usual>", lines) if is_grepped else lines

@@ -15,6 +15,7 @@ from zebralog.store.tables import DataFile
 from zebralog.store.writer import Writer, writing
 
 _NAMES = ("province", "city", "network")
+_PARTS = ("country", "province", "city"), ("network", "asn")
 
 
 def relocate(folder: Folder, on_wait: Callable[[], None]) -> None:
@@ -48,7 +49,11 @@ def _relocated(writer: Writer, file: DataFile, prefixes: dict[str, str], databas
             distinct = old[column].unique()
             found = places(clean_addresses(distinct), databases).select(pl.all().name.prefix(prefix))
             placed = old.select(column).join(found.with_columns(distinct), column, "left", maintain_order="left")
-            new = new.with_columns(placed.drop(column))
+            for key, *others in _PARTS:
+                is_known = placed[prefix + key].is_not_null()  # else the old one is better than none
+                new = new.with_columns(
+                    placed[prefix + each].zip_with(is_known, old[prefix + each]) for each in (key, *others)
+                )
     if new.equals(old):
         return False
     writer.replace([file], new)

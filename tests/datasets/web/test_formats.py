@@ -268,14 +268,25 @@ def test_grep_prefix_is_told_from_clients_and_sites(store, write):
         (["2041:", "2042:", "2999:"], ["2001:db8::1"] * 3),
         ([""] * 3, ["2001:2040::1", "2001:2040::2", "2607:f8b0::1"]),
         (["", ""], ["2001:2040::1", "2409:8a00::1"]),
+        (["1:", "20:"], ["2a02:810::5", "fd00::1"]),
+        (["2003:"], ["192.0.2.9"]),
     ],
 )
-def test_a_line_number_is_told_from_the_start_of_an_address(numbers, clients):
+@pytest.mark.parametrize("name", ["a.log:", ""])
+def test_a_line_number_is_told_from_the_start_of_an_address(numbers, clients, name):
     lines = [web_line(f"/{n}", ip=ip) for n, ip in enumerate(clients)]
-    grepped = [f"a.log:{number}{line}" for number, line in zip(numbers, lines, strict=True)]
+    grepped = [f"{name}{number}{line}" for number, line in zip(numbers, lines, strict=True)]
     assert read(grepped).rows("ip") == [(ip,) for ip in clients]
     bare, prefixed = (hashes_of("".join(f"{line}\n" for line in each).encode()) for each in (lines, grepped))
     assert bare.tolist() == prefixed.tolist()
+
+
+def test_a_short_first_group_is_no_line_number():
+    assert read([web_line(ip="64:ff9b::1")]).rows("ip") == [("64:ff9b::1",)]
+
+
+def test_very_long_agents_still_show_the_format():
+    assert read([web_line(f"/{n}", agent="Mozilla/5.0 " + "x" * 30_000) for n in range(3)]).format == "combined"
 
 
 def test_caddy_durations_with_units():

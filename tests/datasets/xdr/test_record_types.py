@@ -162,6 +162,8 @@ def test_devices_access_and_the_sides_of_a_delay(store, write, zebra):
         ([1, 2, 3], [True, False, False]),
         ([1] * 10, [True] * 10),
         ([1, 2], [None] * 2),
+        ([0, *[1] * 30], [False, *[True] * 30]),
+        ([1] * 130 + [0] * 7 + [1], [False] * 130 + [True] * 7 + [False]),
     ],
 )
 def test_a_feed_counts_its_results_from_0_or_from_1(results, expected):

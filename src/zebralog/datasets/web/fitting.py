@@ -141,7 +141,8 @@ def _inside(wrapper: Wrapper | None, sample: Sequence[str]) -> Sequence[str]:
 
 @lru_cache(maxsize=1)  # every format asks about the same sample
 def _unwrapped(sample: tuple[str, ...]) -> list[tuple[Wrapper | None, Sequence[str]]]:
-    bare = [line for line in sample if not GREP.inner(line)]  # else the file's name would pass for a client
+    grep = GREP.among(set(sample))
+    bare = [line for line in sample if not grep.inner(line)]  # else the file's name would pass for a client
     return [(None, bare), *unwrappings(sample)]
 
 

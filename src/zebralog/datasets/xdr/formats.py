@@ -13,7 +13,7 @@ from zebralog.datasets.xdr.layout import HTTP, RECORD_TYPES, SEPARATORS, FeedLay
 from zebralog.datasets.xdr.parser import XdrParser
 from zebralog.datasets.xdr.records import Records, records_of
 from zebralog.datasets.xdr.settings import XdrFeed, XdrSettings
-from zebralog.datasets.xdr.values import IDS, IN_HEX, plain_ranges
+from zebralog.datasets.xdr.values import IDS, IN_HEX, first_result, plain_ranges
 from zebralog.formats.separators import guess_separator
 
 _DECIMAL = re.compile(r"[0-9]*")
@@ -108,11 +108,13 @@ class XdrFormat(Format):
         return _LONG_HEX if self._is_named or _is_hexadecimal(values) else _HEX
 
     def _completed_result(self, records: list[list[str]]) -> int | None:
-        """Feeds number completed, failed and unknown from 0 or from 1."""
+        """For blocks that show it less clearly."""
         status, result = self._layout.at["status"], self._layout.at["result"]
-        seen = Counter((_value(fields[result]), _value(fields[status])) for fields in records)
-        results = {code for code, _ in seen}
-        return 0 if "0" in results else 1 if "3" in results or seen["1", "200"] >= _RECORDS_FOR_A_NUMBERING else None
+        results = [_value(fields[result]) for fields in records]
+        if (shown := first_result(results.count("0"), results.count("3"), sum(map(str.isdigit, results)))) is not None:
+            return shown
+        good = sum((_value(fields[result]), _value(fields[status])) == ("1", "200") for fields in records)
+        return 1 if good >= _RECORDS_FOR_A_NUMBERING else None
 
     def _plain_fields(self, records: list[list[str]], width: int) -> frozenset[str]:
         regular = [fields for fields in records if len(fields) == width]

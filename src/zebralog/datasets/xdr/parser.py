@@ -12,7 +12,7 @@ from zebralog.core.model import Block, Parsed, Parser
 from zebralog.datasets.xdr.layout import HTTP, RECORD_TYPES, TAIL_TEXTS, FeedLayout
 from zebralog.datasets.xdr.privacy import HOST_NAME, agent_and_type, has_landmark, mask_record, spans_columns
 from zebralog.datasets.xdr.records import Records, quoted_fields, record_start, record_type
-from zebralog.datasets.xdr.values import Values, tidy_text, with_access, with_devices
+from zebralog.datasets.xdr.values import Values, first_result, tidy_text, with_access, with_devices
 from zebralog.formats.fields import read_fields
 from zebralog.native.dictionaries import Dictionaries, stacked
 
@@ -59,7 +59,10 @@ class XdrParser(Parser):
         return mask_record(raw, self.layout, self.separator, self.width)
 
     def _finished(self, rows: pl.DataFrame) -> pl.DataFrame:
-        rows = rows.with_columns(completed=pl.col("result") == pl.lit(self.completed_result, pl.Int32))
+        results = rows["result"]
+        shown = first_result(int((results == 0).sum()), int((results == 3).sum()), results.count())
+        code = self.completed_result if shown is None else shown
+        rows = rows.with_columns(completed=pl.col("result") == pl.lit(code, pl.Int32))
         return with_devices(with_access(tidy_text(rows)))
 
     def _parse_with_care(self, lines: pl.DataFrame) -> Parsed:

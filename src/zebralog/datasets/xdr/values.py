@@ -120,6 +120,11 @@ class Values:
         return (value if name in _LONG else value.cast(pl.Int32, strict=False)).alias(name)
 
 
+def first_result(zeros: int, threes: int, records: int) -> int | None:
+    """Feeds number completed, failed and unknown from 0 or from 1. A stray 0 shows nothing."""
+    return 0 if zeros * 20 > records else 1 if threes > zeros else None
+
+
 def tidy_text(rows: pl.DataFrame) -> pl.DataFrame:
     """Neither the host nor the content type may be a URI or a cookie that slipped out of its column."""
 
