@@ -37,6 +37,21 @@ def insert(database, numbers, cursor=lambda n: n):
 
 
 @usually_on("postgres")
+def test_wide_rows_come_in_smaller_batches(store, database, monkeypatch):
+    monkeypatch.setattr(table_reader, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(table_reader, "PAGE_ROWS", 1000)
+    monkeypatch.setattr(table_reader, "BATCH_BYTES", 20 * len(web_line()))
+    database.sql("CREATE TABLE log (id BIGINT, line TEXT)")
+    insert(database, range(200))
+    sizes, streamed = [], table_reader.TableReader.streamed
+    monkeypatch.setattr(
+        table_reader.TableReader, "streamed", lambda *given: (sizes.append(len(x)) or x for x in streamed(*given))
+    )
+    store.load(database.url, **BY_ID)
+    assert (stored(store), max(sizes) <= 40) == ([*range(200)], True)
+
+
+@usually_on("postgres")
 def test_late_rows_and_null_cursors(store, database, zebra):
     configure(store, "[tables.log]\nlook_back_rows = 10")
     command = "load", database.url, "--table", "log", "--cursor", "id"

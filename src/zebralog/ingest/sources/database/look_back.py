@@ -89,8 +89,8 @@ class LookBack:
         return {**bounds, **plain, **{name: b64encode(data).decode() for name, data in binary}}
 
     def recognises(self, rows: Iterable[Sequence[Any]]) -> bool:
-        known = self.unmet.keys() | _each(self.proofs)
-        return any(row_hash(row[: len(self.columns)]) in known for row in rows)
+        proofs, hashes = {*_each(self.proofs)}, (row_hash(row[: len(self.columns)]) for row in rows)
+        return any(each in proofs or each in self.unmet for each in hashes)
 
     def new_among(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
         """Rows come in the cursor's order. Equal rows are counted, so each of them is loaded."""

@@ -202,6 +202,9 @@ class TablePass(ExitStack):
 
     def _hand_over(self, rows: Sequence[Row], *, is_valid: bool = True) -> None:
         seen, layout, round = self.seen, self.layout, self._round
+        if self._source and not rows and not seen.passed:  # the position, which may be large, is as it was saved
+            round.on_read(0)
+            return
         sifted = self._known.sift(self._source.id if self._source else None, rows)
         lines = Lines.of(layout.records(sifted.new, self.reader.columns), _numbers(sifted.new, self._source))
         self._study(lines)
@@ -254,7 +257,7 @@ class TablePass(ExitStack):
         cursor = self.layout.cursor
         if self.seen.size > MOST_REMEMBERED:
             cause = f"too many rows share a value of {cursor}: over {MOST_REMEMBERED:,} would be remembered"
-            raise ZebraError(cause, "choose a finer cursor", self._place)
+            raise ZebraError(cause, "load it into a new store, with a finer cursor", self._place)
         if type(self.seen.top).__name__ not in CURSOR_TYPES:
             raise ZebraError(f"{cursor} holds binary values", "choose a number or a time", self._place)
 

@@ -10,7 +10,8 @@ from xxhash import xxh32_intdigest
 
 from zebralog.ingest.sources.database.layout import TableLayout
 
-PAGE_ROWS, BATCH_ROWS = 50_000, 10_000
+PAGE_ROWS, BATCH_ROWS, BATCH_BYTES = 50_000, 10_000, 16 << 20
+_FIRST_FETCH, _LARGEST_FETCH = 16, 1000  # rows
 _IN_UTC = {"postgresql": "SET LOCAL TIME ZONE 'UTC'", "mysql": "SET time_zone = '+00:00'"}
 
 Row = Sequence[Any]
@@ -71,8 +72,17 @@ class TableReader:
     def streamed(self, condition: sa.ColumnElement[bool]) -> Batches:
         values = *map(self.layout.selected, self.columns), self._checksum()
         query = sa.select(*values).where(condition).order_by(self.cursor)
-        with self.connection.execute(query.execution_options(yield_per=BATCH_ROWS)) as result:
-            yield from result.partitions(BATCH_ROWS)
+        batch, size, count = list[Row](), 0, _FIRST_FETCH
+        with self.connection.execute(query.execution_options(stream_results=True)) as result:
+            while rows := result.fetchmany(min(count, BATCH_ROWS - len(batch))):
+                fetched = sum(len(value) for row in rows for value in row if isinstance(value, str | bytes))
+                count = min(max(len(rows) * BATCH_BYTES // (fetched + 1), 1), _LARGEST_FETCH)
+                batch, size = [*batch, *rows], size + fetched
+                if len(batch) >= BATCH_ROWS or size >= BATCH_BYTES:
+                    yield batch
+                    batch, size = [], 0
+        if batch:
+            yield batch
 
 
 def prepare(connection: sa.Connection) -> None:
