@@ -197,6 +197,8 @@ def test_a_workbook_is_never_cut(store, write, out, monkeypatch):
     store.load(write([web_line(), web_line("/" + "a" * 40_000)]))
     with pytest.raises(ZebraError, match="url has 40,001 characters in row 2"):
         store.export("web", to=out / "x.xlsx")
+    with pytest.raises(ZebraError, match="text has 40,000 characters"):
+        export_frame(store, pl.DataFrame({"text": ["😀" * 20_000]}), out / "x.xlsx")
     monkeypatch.setattr(workbook, "SHEET_ROWS", 1)
     with pytest.raises(ZebraError, match="there are 2 rows"):
         store.export("web", to=out / "x.xlsx")

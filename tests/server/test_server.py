@@ -279,7 +279,7 @@ def test_the_console_has_limits(client, monkeypatch):
     assert "Only the first 1,000 rows" in ask("FROM range(1001)")
     assert len(ask("FROM range(1001)", "/sql.csv").splitlines()) == 1002
     assert "over 100,000 rows" in ask("FROM range(100001)", "/sql.csv")
-    assert "over 50 MB" in ask("SELECT repeat('x', 1000000) FROM range(60)")
+    assert "over 50 MB" in ask("SELECT repeat('中', 1000000) FROM range(20)")
     monkeypatch.setattr(console, "SECONDS", 1)
     assert "took over 1 s" in ask("SELECT sum(hash(range)) FROM range(10000000000000)")
     assert "took over 1 s" in ask("SELECT levenshtein(repeat('a', 900000), repeat('b', 900000))", "/sql.csv")

@@ -28,7 +28,7 @@ from zebralog.query.session import Session
 from zebralog.server.console_job import REFUSED, Job, Shown, too_much_memory
 from zebralog.store.folder import Folder
 
-ROWS_DOWNLOADED, MOST_CHARACTERS = 100_000, 50_000_000
+ROWS_DOWNLOADED, MOST_BYTES = 100_000, 50_000_000
 CELL_CHARACTERS, PAGE_CHARACTERS = 2000, 2_000_000
 _CELL_MARKUP = 10  # what even an empty cell adds to a page
 _SPILLING = {"memory_limit": "400MB", "max_temp_directory_size": "2GB"}  # DuckDB takes the first only as advice
@@ -95,7 +95,7 @@ def _write(names: list[str], rows: Iterable[Row], out: BinaryIO) -> None:
 def _of_bounded_size(rows: Iterable[Row]) -> Iterator[Row]:
     size = 0
     for row in rows:
-        if (size := size + sum(len(str(value)) for value in row)) > MOST_CHARACTERS:
+        if (size := size + sum(len(str(value).encode()) for value in row)) > MOST_BYTES:
             raise UsageError("the result is over 50 MB", "select less, or use `zebra sql`")
         yield row
 

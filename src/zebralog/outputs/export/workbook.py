@@ -72,8 +72,9 @@ class _Sheet:
         self._sheet.row_data_fh.close()
 
     def _add_text(self, column: int, text: str) -> None:
-        if len(text) > CELL_CHARACTERS:
-            cause = f"{self._names[column]} has {len(text):,} characters in row {self._row:,}"
+        # Excel counts an emoji as two.
+        if len(text) > CELL_CHARACTERS // 2 and (length := len(text.encode("utf-16-le")) // 2) > CELL_CHARACTERS:
+            cause = f"{self._names[column]} has {length:,} characters in row {self._row:,}"
             raise ZebraError(f"{cause}, and a cell holds {CELL_CHARACTERS:,}", _REMEDY)
         if text.startswith("<r>") and text.endswith("</r>"):  # older XlsxWriters take it for ready-made XML
             self._sheet.write_rich_string(self._row, column, text[0], text[1], text[2:])
