@@ -160,7 +160,8 @@ class Store:
 
     def plan(self, dataset: str, name: str, **choices: Unpack[Choices]) -> Plan:
         """`report`, checked but not yet run."""
-        from zebralog.query.builder import Plan, Query, read_names
+        from zebralog.query.asking import Query, read_names
+        from zebralog.query.builder import Plan
         from zebralog.query.choices import selection_of
         from zebralog.query.session import Session
 
@@ -202,7 +203,7 @@ class Store:
     ) -> Explanation:
         """`why`, with the whole change and its baselines, and not yet put in words."""
         from zebralog.analysis.why import why
-        from zebralog.query.builder import read_names
+        from zebralog.query.asking import read_names
         from zebralog.query.choices import selection_of
 
         declared, settings = self.datasets.named(dataset), self.settings(timezone)
@@ -227,7 +228,7 @@ class Store:
         from zebralog.outputs.export.batches import in_batches
         from zebralog.outputs.export.rows import choose_rows, layout_named
         from zebralog.outputs.export.run import Destination, Exported
-        from zebralog.query.builder import read_names
+        from zebralog.query.asking import read_names
 
         self._refuse_mistyped()
         given, settings = {name for name, value in choices.items() if value}, self.settings(choices.get("timezone"))
@@ -295,7 +296,7 @@ class Store:
 
         `on_note` is told of whatever could not be searched.
         """
-        from zebralog.query.builder import read_names
+        from zebralog.query.asking import read_names
         from zebralog.query.choices import selection_of
         from zebralog.query.search import Search
 
@@ -321,7 +322,7 @@ class Store:
         """
         from zebralog.analysis.incidents.finding import find_incidents
         from zebralog.dashboard.messages import reworded
-        from zebralog.query.builder import read_names
+        from zebralog.query.asking import read_names
         from zebralog.query.choices import selection_of
 
         settings = self.settings(timezone)
@@ -343,16 +344,17 @@ class Store:
         datasets: Names = (),
         compare: str | None = None,
         language: str | None = None,
+        timezone: str | None = None,
     ) -> str:
         """Sum up the last whole day or week, or the one that holds `day`. Returns the subject and the short text.
 
         `name` is an entry under [digests], whose keys the other arguments override.
         """
         from zebralog.alerts.digest.asking import digest_now
-        from zebralog.query.builder import read_names
+        from zebralog.query.asking import read_names
 
         changes = {"every": every, "datasets": read_names(datasets), "compare": compare, "language": language}
-        made = digest_now(self.folder, name, changes, day, os.fspath(to or ""), send)
+        made = digest_now(self.folder, self.settings(timezone), name, changes, day, os.fspath(to or ""), send)
         return f"{made.subject}\n{made.text}"
 
     def check_alerts(self) -> Outcome:
@@ -417,7 +419,7 @@ class Store:
         """Find the scrapers in `capture` and `web`, and keep them. `settings` overrides those under [bots]."""
         from zebralog.bots.listing import by_address
         from zebralog.bots.scan import changed_settings, scan
-        from zebralog.query.builder import Selection
+        from zebralog.query.asking import Selection
         from zebralog.query.times import moment
 
         chosen = changed_settings(self.settings(timezone), settings or {})
@@ -485,7 +487,7 @@ class Store:
     def publish(self, url: str, *, tables: Names = (), prefix: str = "", stop: Event | None = None) -> list[Published]:
         """Bring the report tables in a database up to date, in one transaction. Setting `stop` abandons it."""
         from zebralog.outputs.publish.run import publish
-        from zebralog.query.builder import read_names
+        from zebralog.query.asking import read_names
 
         return publish(self.folder, url, read_names(tables), prefix, stop or Event())
 

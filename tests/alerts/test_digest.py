@@ -130,6 +130,7 @@ def test_one_can_be_made_now(shop, zebra, hook):
     assert zebra("digest", "--day", "2025-03-12", "--every", "week").out.startswith(
         "Zebra Weekly digest 2025-03-10 – 2025-03-16 · some data is missing\n"
     )
+    assert "Asia/Tokyo" in zebra("digest", "--day", "2025-03-12", "--timezone", "Asia/Tokyo", "--to", "-").out
     assert "nobody to send it to" in zebra("digest", "--send").err
     configure(shop, morning={"notify": hook.url})
     hook.status = 500

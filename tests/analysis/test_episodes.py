@@ -8,7 +8,7 @@ import pytest
 
 from zebralog.analysis.incidents.episodes import episodes_in
 from zebralog.analysis.incidents.series import HOUR, Series, Slots
-from zebralog.analysis.incidents.usual import middle
+from zebralog.analysis.incidents.usual import middle, usual_of
 
 MONDAY = int(datetime(2025, 2, 24, tzinfo=UTC).timestamp())
 DAYS = 18
@@ -21,10 +21,14 @@ def at(day, hour, hours=0):
     return slice(day * 24 + hour, day * 24 + hour + hours)
 
 
+def series_of(kind, signs, zone=UTC, **sums):
+    sums = {name: each.astype(np.float32) for name, each in sums.items()}
+    return Series(Slots(MONDAY, HOUR, DAYS, zone), kind, signs, sums["rows"].shape[1] == 1, range(DAYS * 24), sums)
+
+
 def found(kind, signs, zone=UTC, **sums):
     """Column, start and end."""
-    sums = {name: each.astype(np.float32) for name, each in sums.items()}
-    series = Series(Slots(MONDAY, HOUR, DAYS, zone), kind, signs, sums["rows"].shape[1] == 1, range(DAYS * 24), sums)
+    series = series_of(kind, signs, zone, **sums)
     return sorted((column, slice(episode.start, episode.end)) for column, _, episode in episodes_in(series))
 
 
@@ -64,6 +68,15 @@ def test_a_few_failures_prove_nothing_and_a_few_dozen_do():
     rows, failures = np.full((DAYS * 24, 1), 3), np.zeros((DAYS * 24, 1))
     failures[at(10, 3, 1)] = failures[at(14, 3, 8)] = 3
     assert in_successes(rows, failures) == [(0, at(14, 3, 8))]
+
+
+def test_errors_that_most_hours_lack_are_usual_if_most_days_have_them(rng):
+    rows = rng.poisson(200 * DAYLIGHT * np.ones(300))
+    errors = rng.binomial(rows, 0.002)
+    errors[at(15, 9, 2), 0] += 30
+    usual = usual_of(series_of("amount", (1,), rows=rows, top=errors)).over(7 * 24, DAYS * 24)
+    assert usual.baselines[0].mean() == pytest.approx(usual.sums["top"].mean(), rel=0.05)
+    assert found("amount", (1,), rows=rows, top=errors) == [(0, at(15, 9, 2))]
 
 
 def test_what_happens_every_night_or_every_week_is_usual(rng):

@@ -285,6 +285,7 @@ def test_failures_that_rose_from_next_to_none(tmp_path, rise, usual_risk):
     )
     for measure in ("failures", "failure_rate"):
         assert [each["where"] for each in store.why("shop", measure, **during("quiet"))] == [cause]
+    assert [each["where"] for each in store.why("shop", "failures", **during("quiet"), compare="1d")] == [cause]
 
 
 def test_rows_that_moved_to_another_status_leave_no_second_cause(store):

@@ -17,7 +17,8 @@ from support.tiers import exhaustive
 from zebralog import Store
 from zebralog.core.errors import ZebraError
 from zebralog.maintenance import background, caching
-from zebralog.query.builder import Plan, Query, Selection
+from zebralog.query.asking import Query, Selection
+from zebralog.query.builder import Plan
 from zebralog.query.cache import building, recipe
 from zebralog.query.filters import read_filters
 from zebralog.query.session import Session

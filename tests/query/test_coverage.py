@@ -5,7 +5,7 @@ import random
 import pytest
 from support.traffic import hour, load_payments, payments
 
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.coverage import Baseline, baseline_of
 from zebralog.query.filters import read_filters
 from zebralog.query.session import Session

@@ -6,7 +6,8 @@ from support.logs import web_line
 from support.stores import prepared
 
 from zebralog import ZebraError
-from zebralog.query.builder import Plan, Selection
+from zebralog.query.asking import Selection
+from zebralog.query.builder import Plan
 from zebralog.query.filters import Filter, read_filters
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,8 @@ from support.logs import web_line
 from zebralog.core.declaration import Report
 from zebralog.query import precedence
 from zebralog.query.answer import Answer
-from zebralog.query.builder import Plan, Query
+from zebralog.query.asking import Query
+from zebralog.query.builder import Plan
 from zebralog.query.snapshot import Snapshots
 
 

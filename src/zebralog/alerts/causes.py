@@ -11,7 +11,7 @@ from zebralog.analysis.measuring import Population
 from zebralog.analysis.sentences import Wording
 from zebralog.analysis.why import why
 from zebralog.core.errors import ZebraError
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.session import Session
 
 

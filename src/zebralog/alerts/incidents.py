@@ -12,7 +12,7 @@ from zebralog.analysis.incidents.finding import find_incidents
 from zebralog.analysis.incidents.incident import Incident
 from zebralog.analysis.statistics import view_of
 from zebralog.core.sections import listed
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.session import Session
 
 

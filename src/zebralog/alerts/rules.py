@@ -13,7 +13,7 @@ from zebralog.alerts.receivers import Receiver
 from zebralog.core.errors import UsageError, ZebraError, suggest
 from zebralog.core.sections import Section, Texts, first_fault, listed
 from zebralog.core.settings import Settings
-from zebralog.query.builder import read_names
+from zebralog.query.asking import read_names
 from zebralog.query.filters import Filter
 from zebralog.query.times import read_span
 

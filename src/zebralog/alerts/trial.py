@@ -17,7 +17,7 @@ from zebralog.alerts.wording import AlertWording
 from zebralog.analysis.incidents.finding import find_incidents
 from zebralog.core.errors import UsageError, ZebraError, unknown
 from zebralog.core.units import counted
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.session import Session
 
 _USUAL_SECONDS = 7 * 86_400

@@ -16,7 +16,8 @@ from zebralog.core.errors import UsageError, unknown
 from zebralog.core.sqltext import identifier
 from zebralog.query.aggregation import grouped
 from zebralog.query.answer import Answer
-from zebralog.query.builder import Plan, Query, Selection
+from zebralog.query.asking import Query, Selection
+from zebralog.query.builder import Plan
 from zebralog.query.filters import Filter, conditions
 from zebralog.query.session import Session
 

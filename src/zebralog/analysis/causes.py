@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from zebralog.core.declaration import Dataset
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.comparison import Span
 from zebralog.query.filters import Filter
 

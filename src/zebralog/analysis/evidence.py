@@ -41,8 +41,9 @@ Judgement = Literal["chance", "swing", "change"]
 class Evidence:
     """Shares are binomial, other amounts Poisson, and those that can be negative normal: each times a dispersion."""
 
-    def __init__(self, cube: Cube, seconds: Sequence[float], is_total: bool) -> None:
-        """`seconds` are the lengths of the periods."""
+    def __init__(self, cube: Cube, seconds: Sequence[float], is_total: bool, *, was_rare: bool = False) -> None:
+        """`seconds` are the lengths of the periods. If the top `was_rare`, slices that lacked it share one past."""
+        self._was_rare = was_rare
         self.cube, self.is_total, self._seconds = cube, is_total, np.array(seconds)
         top, self._bottom = cube.sums["top"], np.abs(cube.sums["bottom"])
         self._is_signed = bool((top < 0).any())
@@ -50,6 +51,7 @@ class Evidence:
         # A success rate is judged by its failures, since it is they that double.
         self.sign = -1 if self._is_share and top.sum() * 2 > self._bottom.sum() else 1
         self._top = self._bottom - top if self.sign < 0 else top
+        self._is_count = not self._is_signed and bool((self._top % 1 == 0).all())
         self._is_before = (cube.period > 0).astype(np.intp)
         self.column_noise = cache(self._column_noise)
 
@@ -65,7 +67,10 @@ class Evidence:
         whole = self.tally(self.cube.cells)
         if is_count and whole.top_before < _FEW and self.strength(whole) > 0:
             return Evidence(
-                replace(self.cube, sums={"rows": rows, "top": top, "bottom": rows}), [*self._seconds], False
+                replace(self.cube, sums={"rows": rows, "top": top, "bottom": rows}),
+                [*self._seconds],
+                False,
+                was_rare=True,
             )
         return None
 
@@ -95,6 +100,8 @@ class Evidence:
         Any change between none and one like the `common` one counts as none.
         """
         now, before = self._exposures(tally)
+        if self._was_rare:  # else every slice that holds the new errors would have the same evidence
+            before = np.where((tally.top_before == 0) & (before > 0), self._bottom @ self._is_before, before)
         plain = self._strength(tally, now, before)
         if not common:
             return plain
@@ -177,6 +184,8 @@ class Evidence:
         varied = (top != 0).any(1) & ((exposure > 0).sum(1) > 1)
         if varied.sum() < ENOUGH:
             return None, 0.0
+        if not has_past and self._is_count and top[:, 1:].sum() < _FEW:
+            return None, 0.0  # errors that rose from next to none changed in every value, which is no noise
         top, bottom, exposure = top[varied], bottom[varied], exposure[varied]
         apart = self._against_others(top, bottom, exposure * self._common_factor(top, exposure))
         if has_past:

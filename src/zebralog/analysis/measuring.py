@@ -12,7 +12,8 @@ import polars as pl
 from zebralog.analysis.cube import MARK
 from zebralog.core.declaration import Dataset, Measure, Report
 from zebralog.core.errors import unknown
-from zebralog.query.builder import Plan, Query, Selection
+from zebralog.query.asking import Query, Selection
+from zebralog.query.builder import Plan
 from zebralog.query.cache.shortcuts import answer_of
 from zebralog.query.comparison import Span
 from zebralog.query.filters import Filter

@@ -20,7 +20,7 @@ from zebralog.analysis.slices import FoundSlice, find
 from zebralog.analysis.statistics import Percentile, Statistic, statistic_of, view_of
 from zebralog.core.declaration import Dataset, Dimension
 from zebralog.core.errors import UsageError
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.comparison import Span
 from zebralog.query.session import Session
 

@@ -12,7 +12,8 @@ from zebralog.analysis.statistics import Percentile, statistic_of
 from zebralog.core.declaration import Dataset, Measure, Report
 from zebralog.core.errors import UsageError
 from zebralog.core.sqltext import identifier
-from zebralog.query.builder import ENOUGH_ROWS, Plan, Query, Selection
+from zebralog.query.asking import Query, Selection
+from zebralog.query.builder import ENOUGH_ROWS, Plan
 from zebralog.query.filters import Filter
 from zebralog.query.session import Session
 

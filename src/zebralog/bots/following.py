@@ -20,7 +20,7 @@ from zebralog.datasets.scanning import SCANNED
 from zebralog.maintenance.jobs import PeriodicJob
 from zebralog.maintenance.tidying import SMALL_IN_PASSING
 from zebralog.query.answer import Answer, query_faults
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.frames import add_frames
 from zebralog.query.session import HAS_SCANNED
 from zebralog.store.alerts import lock

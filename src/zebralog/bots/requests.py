@@ -4,7 +4,7 @@ from zebralog.core.errors import UsageError, unknown
 from zebralog.core.model import SavedRules
 from zebralog.core.sqltext import identifier
 from zebralog.datasets import scanning
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.filters import conditions, in_time, read_filters
 from zebralog.query.session import Session
 

@@ -16,7 +16,7 @@ from zebralog.core.sqltext import literal
 from zebralog.datasets import catalog_of
 from zebralog.datasets.scanning import SCANNED
 from zebralog.query.answer import Answer, query_faults
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.session import Session
 from zebralog.store.folder import Folder
 from zebralog.store.scan_notes import note

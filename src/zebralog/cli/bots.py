@@ -159,7 +159,7 @@ def _say_proxies(store: "Store", since: str | None, until: str | None, timezone:
     from ipaddress import ip_address, ip_network
 
     from zebralog.bots.proxies import find_proxies
-    from zebralog.query.builder import Selection
+    from zebralog.query.asking import Selection
     from zebralog.query.times import moment
 
     settings = store.settings(timezone)

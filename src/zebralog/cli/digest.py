@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from zebralog.cli import completion
-from zebralog.cli.options import StoreOption, open_existing
+from zebralog.cli.options import ShownZoneOption, StoreOption, open_existing
 from zebralog.cli.text import printable, say
 
 
@@ -26,11 +26,20 @@ def digest(
         str | None, Option(metavar="SPAN", help="Show changes against so long before, such as 7d.")
     ] = None,
     language: Annotated[str | None, Option(metavar="en|zh", help="The language of the digest.")] = None,
+    timezone: ShownZoneOption = None,
     store: StoreOption = None,
 ) -> None:
     """Sum up a day or a week, such as: zebra digest --to yesterday.html"""
     text = open_existing(store).digest(
-        name, to=to, send=send, every=every, day=day, datasets=dataset or (), compare=compare, language=language
+        name,
+        to=to,
+        send=send,
+        every=every,
+        day=day,
+        datasets=dataset or (),
+        compare=compare,
+        language=language,
+        timezone=timezone,
     )
     if not to and not send:
         print("\n".join(map(printable, text.splitlines())), flush=True)

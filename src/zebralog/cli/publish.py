@@ -82,7 +82,7 @@ def publishing(store: Store, url: str, every: str, prefix: str, tables: Sequence
     from zebralog.cli.following import log
     from zebralog.maintenance.jobs import PeriodicJob
     from zebralog.outputs.publish.run import check_request
-    from zebralog.query.builder import read_names
+    from zebralog.query.asking import read_names
 
     span = re.fullmatch(r"(\d{1,4}(?:\.\d+)?) ?(s|m|h|d|sec|min|(?:second|minute|hour|day)s?)", every.strip().lower())
     if not span or not float(span[1]):

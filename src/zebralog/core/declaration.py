@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, StringConstraints, model_validator
+from xxhash import xxh3_128_hexdigest
 
 from zebralog.core.errors import suggest, unknown
 from zebralog.core.model import ORIGIN_COLUMNS, REJECT_COLUMNS, Unit
@@ -328,6 +330,10 @@ class Dataset(Declared):
         while column in taken:
             column = f"{lookup}_{column}"
         return column
+
+    @cached_property
+    def digest(self) -> str:
+        return xxh3_128_hexdigest(repr(self).encode())
 
     @property
     def all_views(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ from zebralog.core.errors import ZebraError
 from zebralog.dashboard.drawing import Shade
 from zebralog.dashboard.explaining import CauseViews, views_of
 from zebralog.dashboard.page import Page
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.filters import Filter
 from zebralog.query.session import Session
 from zebralog.query.snapshot import Snapshot

@@ -15,7 +15,8 @@ from zebralog.dashboard.language import Language
 from zebralog.dashboard.layout import layout_of
 from zebralog.dashboard.view import View, parameter
 from zebralog.query.answer import Answer
-from zebralog.query.builder import Plan, Query, Selection
+from zebralog.query.asking import Query, Selection
+from zebralog.query.builder import Plan
 from zebralog.query.comparison import OverlapError, compared_spans
 from zebralog.query.countries import COUNTRY, COUNTRY_NAME
 from zebralog.query.coverage import Baseline, baseline_of

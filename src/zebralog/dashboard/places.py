@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from zebralog.core.declaration import Panel
 from zebralog.dashboard.page import Page
-from zebralog.query.builder import ENOUGH_ROWS, Selection
+from zebralog.query.asking import Selection
+from zebralog.query.builder import ENOUGH_ROWS
 from zebralog.query.filters import Filter
 
 Point = tuple[float, float]  # kilometres east and north

@@ -8,7 +8,8 @@ from zebralog.dashboard.rendering import render
 from zebralog.dashboard.summary import SpanSummary
 from zebralog.dashboard.view import View
 from zebralog.datasets import catalog_of
-from zebralog.query.builder import ENOUGH_ROWS, read_names
+from zebralog.query.asking import read_names
+from zebralog.query.builder import ENOUGH_ROWS
 from zebralog.query.choices import Choices, selection_of
 from zebralog.query.comparison import compared_spans
 from zebralog.query.snapshot import Snapshot

@@ -19,7 +19,8 @@ from zebralog.dashboard.language import Language
 from zebralog.dashboard.page import Headline, Page
 from zebralog.dashboard.periods import periods_of
 from zebralog.dashboard.view import View
-from zebralog.query.builder import ENOUGH_ROWS, Selection
+from zebralog.query.asking import Selection
+from zebralog.query.builder import ENOUGH_ROWS
 from zebralog.query.filters import Filter
 from zebralog.query.snapshot import Snapshot
 

@@ -7,7 +7,7 @@ from zebralog.analysis.incidents.series import days_back_alike
 from zebralog.dashboard.drawing import Range
 from zebralog.dashboard.page import Page
 from zebralog.dashboard.periods import PeriodValue, covers
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.comparison import Span
 
 _LEAST_DAYS = 3

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from zebralog.core.declaration import Dataset, PageLayout, Panel
 from zebralog.core.errors import UsageError, unknown
 from zebralog.dashboard.layout import layout_of
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.comparison import compared_spans
 from zebralog.query.filters import Filter
 from zebralog.query.times import moment, read_span

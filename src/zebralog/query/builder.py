@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, timedelta
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
-from zebralog.core.declaration import Dataset, Dimension, Measure, Report
+from zebralog.core.declaration import Dimension, Measure
 from zebralog.core.errors import UsageError, ZebraError, unknown
 from zebralog.core.sqltext import identifier
 from zebralog.query.aggregation import Aggregation, Scope
 from zebralog.query.answer import Answer
+from zebralog.query.asking import Query, Selection
 from zebralog.query.cache.shortcuts import answer_of, estimating, through_copies
 from zebralog.query.comparison import (
     BEFORE,
     CHANGE,
     VANISHED,
-    Span,
     as_it_was,
-    compared_spans,
     side_by_side,
     with_changes,
 )
@@ -30,67 +29,11 @@ from zebralog.query.findings import finding_in
 from zebralog.query.listing import Listing, page_of
 from zebralog.query.partials import Split
 from zebralog.query.session import Session
-from zebralog.query.spelling import as_stored
 from zebralog.query.times import PERIODS, period_end, period_named, suitable_period
 
 ENOUGH_ROWS = 30  # to judge a span or a group by
 _ROWS, _LISTED = "#rows", "#listed"  # measures that a query may need for itself
 _RATE = re.compile(r"\b(avg|mean|median|quantile\w*)\s*\(|/\s*(nullif|count|sum)\s*\(", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which rows: from `since`, before `until`, and passing the filters."""
-
-    since: datetime | None = None
-    until: datetime | None = None
-    filters: Sequence[Filter] = ()
-
-    def __post_init__(self) -> None:
-        if self.since and self.until and self.since >= self.until:
-            raise UsageError("--until is not after --since", "--until is left out, so for one day give the next day")
-
-    def as_stored(self, session: Session, dataset: Dataset) -> Selection:
-        return replace(self, filters=as_stored(self.filters, session, dataset, self.days))
-
-    @property
-    def ends(self) -> tuple[datetime | None, datetime | None]:
-        return self.since, self.until
-
-    @property
-    def days(self) -> tuple[date, date]:
-        return self.since.date() if self.since else date.min, self.until.date() if self.until else date.max
-
-
-@dataclass(frozen=True)
-class Query:
-    dataset: Dataset
-    report: Report
-    selection: Selection = field(default_factory=Selection)
-    by: Sequence[str] | None = None  # replaces the report's grouping; may name a period
-    every: str | None = None  # adds a period to the grouping
-    measures: Sequence[str] = ()
-    sort: Sequence[str] = ()
-    limit: int = 0
-    language: str = "en"  # of countries' names
-    offset: int = 0
-    totals: bool = False  # each row also has `#NAME`, the sum of every measure that adds up over all the rows
-    earlier: Span | None = None  # each measure also has NAME_before, over this span, and NAME_change
-
-    def compared(self, compare: str | None, timezone: str) -> Query:
-        """Beside the span that is `compare` earlier, such as 1d or previous."""
-        if not compare:
-            return self
-        now, earlier = compared_spans(self.selection.since, self.selection.until, compare, timezone)
-        return replace(self, selection=Selection(*now, self.selection.filters), earlier=earlier)
-
-    @property
-    def days(self) -> tuple[date, date]:
-        """The UTC days whose files it needs. Other views than the dataset's relate rows to those of other days."""
-        if self.report.view:
-            return Selection().days
-        first, last = self.selection.days
-        return self.earlier[0].date() if self.earlier else first, last
 
 
 class Plan:
@@ -395,11 +338,6 @@ class Plan:
             finding_in(self._report.finding, self._view, selection.days) if self._report.finding else "",
             self.query.language if is_named else None,
         )
-
-
-def read_names(given: str | Sequence[str]) -> list[str]:
-    texts = [given] if isinstance(given, str) else given
-    return [name.strip().lower() for text in texts for name in text.split(",") if name.strip()]
 
 
 def _aggregate(measure: Measure) -> str:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Protocol
 
 import duckdb
 
@@ -18,6 +19,10 @@ from zebralog.query.times import PERIODS, period_named
 _SIGNATURE = re.compile(r"\w+\([\w, ]*\)")
 _VALUE = re.compile(r"""['"].*['"]|[-0-9.^]+""")
 _CLAUSES = ("modifiers", "where_clause", "group_expressions", "having", "qualify", "sample")
+
+
+class Describing(Connected, Protocol):
+    def columns_of(self, query: str) -> dict[str, str]: ...
 
 
 def check_guarded(session: Connected, dataset: Dataset) -> None:
@@ -41,7 +46,7 @@ def check_guarded(session: Connected, dataset: Dataset) -> None:
             raise ZebraError(f"{key}: this is not one expression", "leave out AS, FROM and commas", dataset.file)
 
 
-def check_bound(session: Connected, dataset: Dataset, steps: Iterable[tuple[str, str]]) -> None:
+def check_bound(session: Describing, dataset: Dataset, steps: Iterable[tuple[str, str]]) -> None:
     """Once its views exist: every name must mean something. `steps` build its own view, each with its key."""
 
     def columns(key: str, sql: str) -> list[str]:
@@ -144,10 +149,10 @@ def _without_stock(dataset: Dataset) -> Dataset:
     return replace(dataset, measures=measures, reports=reports, views=views, inner_views=inner_views)
 
 
-def described(session: Connected, dataset: Dataset, key: str, sql: str) -> dict[str, str]:
+def described(session: Describing, dataset: Dataset, key: str, sql: str) -> dict[str, str]:
     """The query's columns and their types. A fault is blamed on the declaration's `key`."""
     try:
-        return {name: kind for name, kind, *_ in session.db.execute(f"DESCRIBE {sql}").fetchall()}
+        return session.columns_of(sql)
     except duckdb.Error as error:
         raise ZebraError(f"{key}: {_cause(error)}", "correct its SQL", dataset.file) from None
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from zebralog.core.errors import unknown
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.filters import Where, read_filters
 from zebralog.query.times import Moment, moment
 

@@ -9,7 +9,8 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from zebralog.core.declaration import Dataset, Measure, Report
-from zebralog.query.builder import ENOUGH_ROWS, Plan, Query, Selection
+from zebralog.query.asking import Query, Selection
+from zebralog.query.builder import ENOUGH_ROWS, Plan
 from zebralog.query.comparison import Span, compared_spans
 from zebralog.query.session import Session
 from zebralog.query.times import PERIOD_MINUTES

@@ -4,10 +4,8 @@ import glob
 import tempfile
 from collections import Counter
 from collections.abc import Mapping
-from copy import copy
 from pathlib import Path
 from threading import Lock
-from typing import Any, Self
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
@@ -41,7 +39,6 @@ class Engine:
         self.copies: dict[str, dict[str, Copy]] = {}  # by dataset and name: the manifests that it has read
         self.damaged: set[str] = set()
         self.used: Counter[str] = Counter()  # how often each part of the copies went into an answer
-        self.remembered: dict[object, list[tuple[Any, ...]]] = {}  # small results that many queries need
         self.db = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -65,12 +62,6 @@ class Engine:
         self._attached: set[str] = set()
         self._held: WeakValueDictionary[str, Attachment] = WeakValueDictionary()
         self._lock = Lock()
-
-    def afresh(self) -> Self:
-        """The same instance, and so the same limit of memory, with no results remembered."""
-        other = copy(self)
-        other.remembered = {}
-        return other
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
         with self._lock:

@@ -7,8 +7,7 @@ from zebralog.core.declaration import Dataset
 from zebralog.core.errors import ZebraError, suggest
 from zebralog.core.model import Lookup
 from zebralog.core.sqltext import SQL_TYPES, identifier, literal
-from zebralog.query.answer import Connected
-from zebralog.query.checking import described
+from zebralog.query.checking import Describing, described
 from zebralog.query.joins import can_join, joined
 
 
@@ -20,7 +19,7 @@ class Step:
     columns: list[str] = field(default_factory=list)  # that the lookup adds
 
 
-def extending(session: Connected, dataset: Dataset, rows: str, imported: Mapping[str, Lookup]) -> Iterator[Step]:
+def extending(session: Describing, dataset: Dataset, rows: str, imported: Mapping[str, Lookup]) -> Iterator[Step]:
     """A lookup is joined as soon as its column exists."""
     waiting = {name: lookup.on for name, lookup in dataset.lookups.items() if lookup.on}
     dimensions = {name: dimension.sql for name, dimension in dataset.dimensions.items() if dimension.sql}

@@ -22,7 +22,7 @@ from zebralog.core.sqltext import identifier
 from zebralog.datasets import catalog_of
 from zebralog.enrich.masking import Masker
 from zebralog.query.answer import Answer
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.filters import bind, conditions
 from zebralog.query.session import Session
 from zebralog.query.snapshot import Snapshots

@@ -39,6 +39,11 @@ from zebralog.store.tables import EPOCH, DataFile, Table
 HAS_SCANNED = "bots.has_scanned"  # a variable of the datasets that have rules
 _MOST_REMEMBERED = 200
 _MS = timedelta(milliseconds=1)
+_MOST_DESCRIBED = 2000
+
+Remembered = dict[object, list[tuple[Any, ...]]]
+# Binding a view takes as long as a small query, and a follower or a server makes a session for each commit.
+_described: dict[tuple[str, str], dict[str, str]] = {}
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,8 @@ class Session:
                 self.contents[dataset.name] = self._read(dataset, *map(str, days))
         self.joined: dict[tuple[str, str], list[str]] = {}  # by dataset and lookup: the columns that it adds
         self._variables: dict[str, object] = {}
-        self._described: dict[str, dict[str, str]] = {}
+        self._shape = _shape_of(datasets, self.contents, settings)
+        self.results: Remembered = {}  # small ones that many queries need
         self._views: dict[str, str] = {}  # their SQL, by name
         self.before_report: Callable[[], None] = lambda: None
         self.derived: dict[object, Any] = {}  # what others work out from it once
@@ -161,8 +167,8 @@ class Session:
         return xxh3_64_hexdigest(repr([table.columns, table.scrapers, [file.path for file in files]]).encode())
 
     def remembered(self, sql: str, values: Sequence[object], basis: str | None) -> list[tuple[Any, ...]]:
-        """A small result, which the engine keeps under a `basis` that changes whenever it might."""
-        memory, key = self.engine.remembered, (xxh3_128_hexdigest(sql.encode()), *map(repr, values), basis)
+        """A small result, which is kept under a `basis` that changes whenever it might."""
+        memory, key = self.results, (xxh3_128_hexdigest(sql.encode()), *map(repr, values), basis)
         if (rows := memory.get(key)) is None:
             rows = self.db.execute(sql, values).fetchall()
             if len(memory) > _MOST_REMEMBERED:
@@ -184,9 +190,13 @@ class Session:
         return self.columns_of(f"FROM {schema}.{identifier(view)}")
 
     def columns_of(self, query: str) -> dict[str, str]:
-        if query not in self._described:
-            self._described[query] = {name: kind for name, kind, *_ in self.db.execute(f"DESCRIBE {query}").fetchall()}
-        return dict(self._described[query])
+        key = self._shape, xxh3_128_hexdigest(query.encode(errors="backslashreplace"))
+        if (columns := _described.get(key)) is None:
+            columns = {name: kind for name, kind, *_ in self.db.execute(f"DESCRIBE {query}").fetchall()}
+            if len(_described) > _MOST_DESCRIBED:
+                _described.clear()
+            _described[key] = columns
+        return dict(columns)
 
     def extent(
         self, dataset: Dataset, since: datetime | None = None, until: datetime | None = None
@@ -288,6 +298,22 @@ class Session:
             f"CREATE TABLE IF NOT EXISTS lookup.{name} AS {rows}, false AS imported UNION ALL {rows}, true",
             [built_in, imported.rows],
         )
+
+
+def _shape_of(datasets: Sequence[Dataset], contents: Mapping[str, Contents], settings: Settings) -> str:
+    """A hash of all that decides the views' columns. Their rows and files do not."""
+    parts = [
+        (
+            each.digest,
+            table.columns,
+            table.variables,
+            settings.variables_of(each),
+            [(name, lookup.columns) for name, lookup in table.lookups.items()],
+        )
+        for each in datasets
+        for table in [contents[each.name]]
+    ]
+    return xxh3_128_hexdigest(repr(parts).encode())
 
 
 def _stored(dataset: str) -> str:

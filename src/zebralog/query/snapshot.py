@@ -15,7 +15,7 @@ from zebralog.datasets import catalog_of, declarations_in
 from zebralog.query.answer import Answer
 from zebralog.query.engine import Engine
 from zebralog.query.precedence import Precedence
-from zebralog.query.session import Session
+from zebralog.query.session import Remembered, Session
 from zebralog.store.cache import cache_folder
 from zebralog.store.folder import Folder
 from zebralog.store.ledger import Ledger
@@ -46,6 +46,7 @@ class _Shared:
     def __init__(self, definition: str = "", engine: Engine | None = None) -> None:
         self.definition, self.engine = definition, engine
         self.answers: OrderedDict[object, Future[Records]] = OrderedDict()
+        self.remembered: Remembered = {}
         self.lock = Lock()
 
 
@@ -57,6 +58,7 @@ class Snapshot:
         self.defined = folder.rules().columns  # before the session, which must know them all
         catalog, limits = catalog_of(folder.path), settings.cache.limits
         self._session = Session(folder, settings, catalog, limits=limits, cached=True, engine=self._shared.engine)
+        self._session.results = self._shared.remembered
         self.catalog = self._session.catalog
         self.counts = {
             name: Counts(sum(file.rows for file in files if file.day), sum(file.rows for file in files if not file.day))
@@ -172,5 +174,5 @@ class Snapshots:
         if not isinstance(storage := self.folder.storage, LocalStorage):
             return None
         if (last := self._shared.engine) and (last.timezone, last.limits) == (settings.timezone, settings.cache.limits):
-            return last.afresh()  # earlier snapshots are still at work in it
+            return last  # earlier snapshots are still at work in it
         return Engine(storage, {}, settings.timezone, settings.cache.limits, cache_folder(self.folder.path))

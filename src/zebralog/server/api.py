@@ -16,8 +16,9 @@ from zebralog.dashboard.page import Page
 from zebralog.dashboard.view import View, parameter
 from zebralog.io.row_text import plain
 from zebralog.query.answer import Answer
-from zebralog.query.builder import Plan, read_names
-from zebralog.query.builder import Query as Question
+from zebralog.query.asking import Query as Question
+from zebralog.query.asking import read_names
+from zebralog.query.builder import Plan
 from zebralog.query.choices import selection_of
 from zebralog.server.abandoning import INTERRUPTIBLE
 from zebralog.server.site import Requested, SiteRequest

@@ -14,7 +14,7 @@ from zebralog.outputs.export.batches import Batches, in_batches
 from zebralog.outputs.export.rows import Rows
 from zebralog.outputs.export.text import csv_text
 from zebralog.query.answer import Answer
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.session import Session
 
 AT_ONCE = 2  # each holds a batch in memory; further ones wait

@@ -14,7 +14,8 @@ from zebralog.core.declaration import Report
 from zebralog.core.errors import ZebraError
 from zebralog.dashboard.incidents import RecentIncidents, newest_rows
 from zebralog.dashboard.layout import layout_of
-from zebralog.query.builder import Plan, Query, Selection
+from zebralog.query.asking import Query, Selection
+from zebralog.query.builder import Plan
 from zebralog.query.snapshot import Snapshot
 from zebralog.server.lookout import Lookout
 from zebralog.server.refreshing import Refreshed

@@ -9,15 +9,21 @@ from zebralog.alerts.digest.making import Digest, destination_of
 from zebralog.alerts.digest.schedule import DigestEntry
 from zebralog.alerts.outbox import Outbox
 from zebralog.core.errors import UsageError, ZebraError
+from zebralog.core.settings import Settings
 from zebralog.query.times import Moment, moment
 from zebralog.store.folder import Folder
 
 
 def digest_now(
-    folder: Folder, name: str | None, changes: Mapping[str, object], day: Moment | None, to: str, send: bool
+    folder: Folder,
+    settings: Settings,
+    name: str | None,
+    changes: Mapping[str, object],
+    day: Moment | None,
+    to: str,
+    send: bool,
 ) -> Digest:
     """Of the period that holds `day`, or else of the last whole one. With no name, the keys have their defaults."""
-    settings = folder.settings()
     entry = DigestEntry.named(name, settings.digests) if name else DigestEntry()
     entry, zone = entry.changed({key: value for key, value in changes.items() if value}), ZoneInfo(settings.timezone)
     if send and not entry.notify:
@@ -27,7 +33,7 @@ def digest_now(
     else:
         period = entry.last_whole(datetime.now(UTC), zone)
     destination = destination_of(folder, to, period) if to else None
-    digest = Digest(folder, entry, period)
+    digest = Digest(folder, settings, entry, period)
     if destination:
         digest.write(destination)
     if send:

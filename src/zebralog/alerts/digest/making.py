@@ -6,6 +6,7 @@ from itertools import zip_longest
 from zebralog.alerts.digest.schedule import DigestEntry, Period
 from zebralog.alerts.receivers import Message
 from zebralog.bots.listing import read_list
+from zebralog.core.settings import Settings
 from zebralog.dashboard.standalone import html_of
 from zebralog.dashboard.summary import DatasetSummary, SpanSummary
 from zebralog.dashboard.view import View
@@ -21,8 +22,7 @@ _MOST_BYTES, _LONGEST_LINE = 1800, 240  # WeCom takes 2,048 bytes, and Discord 2
 
 
 class Digest:
-    def __init__(self, folder: Folder, entry: DigestEntry, period: Period) -> None:
-        settings = folder.settings()
+    def __init__(self, folder: Folder, settings: Settings, entry: DigestEntry, period: Period) -> None:
         since, until = (moment(day, settings.timezone) for day in period)
         if entry.compare:  # refused even while there are no rows
             compared_spans(since, until, entry.compare, settings.timezone)

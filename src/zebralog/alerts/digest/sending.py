@@ -59,11 +59,11 @@ class DueDigests:
 
             digest = None
             if needs_message:
-                digest = Digest(self._folder, entry, period)
+                digest = Digest(self._folder, self._folder.settings(), entry, period)
                 self._outbox.put(key, section, digest.message())
             if self._needs_file(entry, section, key):
                 destination = destination_of(self._folder, str(self._folder.path / Path(entry.to).expanduser()), period)
-                (digest or Digest(self._folder, entry, period)).write(destination)
+                (digest or Digest(self._folder, self._folder.settings(), entry, period)).write(destination)
                 with changing_alerts(self._folder) as db:
                     db.execute("REPLACE INTO digest_files VALUES (?, ?)", [section, key])
                 self._log("INFO", f"wrote {destination.to}")

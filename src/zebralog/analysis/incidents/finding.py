@@ -15,7 +15,7 @@ from zebralog.analysis.incidents.usual import WEEK
 from zebralog.analysis.incidents.watched import Watched, watched_measures
 from zebralog.core.declaration import Dataset
 from zebralog.core.errors import UsageError, unknown
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.session import Session
 
 FIRST_DAYS = "A dataset's first two days, and for counts its first week, only show what is usual."

@@ -20,9 +20,10 @@ from zebralog.analysis.incidents.reading import History, Where
 from zebralog.analysis.incidents.series import days_back_alike
 from zebralog.analysis.incidents.symptoms import Symptom, remainders
 from zebralog.analysis.incidents.usual import WEEK, WEEKS_BACK, usual_of
+from zebralog.analysis.remarks import rises_beside, sides_of
 from zebralog.analysis.why import explain
 from zebralog.core.sqltext import identifier
-from zebralog.query.builder import Selection
+from zebralog.query.asking import Selection
 from zebralog.query.comparison import Span
 
 CROWD = 4  # so many values, or most of a few, that go wrong together have one fault, even with no cause in common
@@ -71,8 +72,11 @@ def _reaching(symptoms: Sequence[Symptom], since: datetime) -> list[Symptom]:
 def _explanation(history: History, lead: Symptom) -> Explanation:
     """Of its first day at most."""
     span = lead.span[0], min(lead.span[1], lead.span[0] + _DAY)
-    baselines = same_hours(span, history.zone, lambda earlier: earlier[0] >= history.span[0])
-    return explain(history.session, history.dataset, lead.measure.name, Selection(*span), baselines)
+    return explain(history.session, history.dataset, lead.measure.name, Selection(*span), _same_hours(history, span))
+
+
+def _same_hours(history: History, span: Span) -> list[Span]:
+    return same_hours(span, history.zone, lambda earlier: earlier[0] >= history.span[0])
 
 
 def _slice_of_value(history: History, lead: Symptom, others: Sequence[Symptom], causes: Sequence[Cause]) -> Where:
@@ -174,6 +178,9 @@ def _incident(
     cause = cause or Cause(where, "changed", value, expected, 0, span[0], filters=rows.filters)
     kind = cause.kind if cause.kind != "gone" or not value else "changed"
     cause = replace(cause, value=value, expected=expected, start=span[0], kind=kind)
+    if (cause.sides or cause.rises) and span != found.selection.ends:  # they are told as of the incident's own span
+        spans = [span, *(_same_hours(history, span) or found.baselines)]
+        cause = replace(cause, sides=[*sides_of(rows, spans)], rises=[*rises_beside(rows, where, spans)])
     touched = defaultdict(set)
     for each in symptoms:
         touched[each.dimension].add(each.value)

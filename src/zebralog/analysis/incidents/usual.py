@@ -13,6 +13,7 @@ from zebralog.analysis.incidents.series import Numbers, Series, SeriesKind, Sign
 
 WEEK = 7
 WEEKS_BACK = (7, 14, 21)
+_FEW = 2  # events in a slot
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,10 @@ def usual_of(series: Series) -> Usual:
         # Errors are too few for the two days of a weekend to show their level.
         days_back = [*range(1, WEEK + 1)] if series.signs == (1,) else [*grid.days_back_alike]
         yesterday, *alike = at_this_time(np.where(has_begun, values, np.nan), [1, *days_back])
-        levels = [np.where(np.isnan(level := middle(alike)), yesterday, level)]
+        level = middle(alike)
+        if series.signs == (1,) and "squares" not in sums:
+            level = np.fmax(level, _capped_mean(alike, level + _FEW))
+        levels = [np.where(np.isnan(level), yesterday, level)]
         weeks = at_this_time(values, WEEKS_BACK)
     else:
         values, of_days = _divided(sums["top"], sums["bottom"]), _divided(daily("top"), daily("bottom"))
@@ -96,6 +100,12 @@ def middle(samples: list[Numbers]) -> Numbers:
     dropped = count // 3
     kept = (np.where((dropped <= at) & (at < count - dropped), each, 0) for at, each in enumerate(ordered))
     return _divided(reduce(np.add, kept), np.asarray(count - 2 * dropped, np.float32))
+
+
+def _capped_mean(samples: list[Numbers], cap: Numbers) -> Numbers:
+    """Of events that most slots lack, the middle is 0 although they come every day."""
+    known = np.sum([~np.isnan(sample) for sample in samples], axis=0, dtype=np.float32)
+    return _divided(reduce(np.add, (np.nan_to_num(np.minimum(sample, cap)) for sample in samples)), np.asarray(known))
 
 
 def _divided(top: Numbers, bottom: Numbers) -> Numbers:

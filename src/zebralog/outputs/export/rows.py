@@ -15,7 +15,7 @@ from zebralog.core.sqltext import identifier
 from zebralog.datasets import Catalog, catalog_of
 from zebralog.outputs.export.batches import BATCH_ROWS, Batches, in_batches
 from zebralog.query.answer import Answer
-from zebralog.query.builder import Selection, read_names
+from zebralog.query.asking import Selection, read_names
 from zebralog.query.choices import Choices, selection_of
 from zebralog.query.filters import conditions, in_time
 from zebralog.query.session import Session

@@ -11,7 +11,8 @@ from zebralog.core.errors import unknown
 from zebralog.core.sqltext import identifier
 from zebralog.datasets import Catalog
 from zebralog.query.answer import Answer, query_faults
-from zebralog.query.builder import Plan, Query, Selection
+from zebralog.query.asking import Query, Selection
+from zebralog.query.builder import Plan
 from zebralog.query.session import Session
 
 BATCH_ROWS = 100_000
