@@ -115,7 +115,7 @@ class AlertWording:
             parts.append(self._say("values", count=count, columns=self._say("comma").join(slices[0])))
         elif slices and slices[0] and rule.kind != "incident":  # whose cause may be unsure
             parts.append(self._slice(slices[0]))
-        what = self._say(rule.kind, when=" & ".join(rule.when), dataset=dataset)
+        what = self._say(rule.kind, when=" and ".join(rule.when), dataset=dataset)
         return what + self._say("brackets", text=self._say("comma").join(parts)) if parts else what
 
     def _listed(self, members: Mapping[str, Member]) -> Iterator[str]:

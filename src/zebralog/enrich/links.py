@@ -22,9 +22,8 @@ _SEGMENT = re.compile(r"/([^/]+)")
 _PARAMETER = re.compile(rf"(?a)[?&](?!utm_)[\w-]++=({_VALUE})")
 _ONE_TIME_PARAMETER = re.compile(rf"(?ai){_ONE_TIME}({_VALUE})")
 _WORD = r"(?:[A-Z]?[a-z]++(?:[A-Z][a-z]{2,}+)*+|[A-Z]++)?+[0-9]{0,4}+[A-Za-z]?+|[0-9]++"
-_NO_TOKEN = re.compile(
-    rf"(?:(?:{_WORD})(?:[_./:-]++|%2[Ff]|$))++|.*\.{FILE_SUFFIX}|.{{0,15}}"
-)  # a slug, a number or a file
+# Words and numbers, a file's name, or anything short.
+_NO_TOKEN = re.compile(rf"(?:(?:{_WORD})(?:[_./:-]++|%2[Ff]|$))++|.*\.{FILE_SUFFIX}|.{{0,15}}")
 
 
 def link_tokens(names: SecretNames, text: str) -> Iterator[tuple[int, int]]:

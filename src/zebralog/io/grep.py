@@ -10,7 +10,10 @@ _NUMBER = "[1-9][0-9]{0,8}"
 _NO_GROUP = "(?:[1-9][0-9]{0,2}|[13-9][0-9]{3}|[1-9][0-9]{4,8})"  # four digits after a 2 may begin an IPv6 address
 _IPV6 = "(?:[23][0-9A-Fa-f]|[Ff][C-Ec-e])[0-9A-Fa-f]{2}:|::"
 # Other lines begin with a number and a colon too, so without a name an address, a site, a date or JSON must follow.
-_USUAL_START = r"[0-9]{1,3}\.[0-9]{1,3}\.|[A-Za-z][A-Za-z0-9-]*\.[A-Za-z]|[0-9]{4}[/-][0-9]{2}[/-]|[{\[]"
+_USUAL_START = (
+    r"(?:[0-9]{1,3}\.){3}[0-9]|[A-Za-z][A-Za-z0-9-]*\.[A-Za-z0-9.:-]+ (?:- |[0-9]{1,3}\.[0-9]|[0-9a-f]{4}:)"
+    r'|\[?[0-9]{4}[/-][0-9]{2}[/-]|\[(?:[A-Z][a-z]{2} [A-Z]|[0-9]{1,2}/[A-Z])|\{"'
+)
 _SURELY_NUMBERED = (
     rf"{_LOG_FILE}:(?:{_NO_GROUP}:|{_NUMBER}:(?P<first>[0-9A-Fa-f]*[^0-9A-Fa-f:\n]))"
     rf"|{_NO_GROUP}:(?P<ipv6>{_IPV6})|{_NUMBER}:(?P<usual>{_USUAL_START})"

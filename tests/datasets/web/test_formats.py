@@ -281,6 +281,17 @@ def test_a_line_number_is_told_from_the_start_of_an_address(numbers, clients, na
     assert bare.tolist() == prefixed.tolist()
 
 
+@pytest.mark.parametrize(
+    ("line", "is_greps"),
+    [
+        *((f"shop.example:443 {web_line()}", True), ('{"time": 1}', True), ("2025/03/12 09:15:00 [error] no", True)),
+        *(("M 12 Mar 2025 09:15:00 saved", False), ("main.go started", False), ("15:00 [main] started", False)),
+    ],
+)
+def test_a_bare_number_is_greps_only_before_the_usual_start_of_a_line(line, is_greps):
+    assert (hashes_of(f"9:{line}\n".encode()) == hashes_of(f"{line}\n".encode())).all() == is_greps
+
+
 def test_a_short_first_group_is_no_line_number():
     assert read([web_line(ip="64:ff9b::1")]).rows("ip") == [("64:ff9b::1",)]
 

@@ -3,6 +3,8 @@
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
+from operator import length_hint
 from typing import Any
 
 import sqlalchemy as sa
@@ -75,7 +77,7 @@ class TableReader:
         batch, size, count = list[Row](), 0, _FIRST_FETCH
         with self.connection.execute(query.execution_options(stream_results=True)) as result:
             while rows := result.fetchmany(min(count, BATCH_ROWS - len(batch))):
-                fetched = sum(len(value) for row in rows for value in row if isinstance(value, str | bytes))
+                fetched = sum(map(length_hint, chain.from_iterable(rows)))  # of texts; a number has none
                 count = min(max(len(rows) * BATCH_BYTES // (fetched + 1), 1), _LARGEST_FETCH)
                 batch, size = [*batch, *rows], size + fetched
                 if len(batch) >= BATCH_ROWS or size >= BATCH_BYTES:
