@@ -288,6 +288,21 @@ def test_failures_that_rose_from_next_to_none(tmp_path, rise, usual_risk):
     assert [each["where"] for each in store.why("shop", "failures", **during("quiet"), compare="1d")] == [cause]
 
 
+def test_rare_failures_that_fall_by_chance_have_no_cause(tmp_path):
+    rng = np.random.default_rng(1)
+    hours = pl.concat(usual_hour(DAY - timedelta(days=back), rng) for back in range(12))
+    hours.select("time", "town", "server", status=pl.when(pl.col("fate") < 0.004).then(503).otherwise(200)).write_csv(
+        tmp_path / "shop.csv"
+    )
+    (store := Store(tmp_path / "store")).load(tmp_path / "shop.csv", dataset="shop", timezone="UTC")
+    (store.path / "datasets/shop.toml").write_text(
+        (store.path / "datasets/shop.toml").read_text() + MEASURES.partition("[measures.paid]")[0]
+    )
+    starts = [DAY - timedelta(days=back) for back in range(11)]
+    found = [store.why("shop", "failures", since=at, until=at + timedelta(hours=1), compare="1d") for at in starts]
+    assert found == [[]] * 11
+
+
 def test_rows_that_moved_to_another_status_leave_no_second_cause(store):
     found = store.why("shop", "rows", by="server,status", **during("server"))
     assert found

@@ -42,7 +42,7 @@ class Evidence:
     """Shares are binomial, other amounts Poisson, and those that can be negative normal: each times a dispersion."""
 
     def __init__(self, cube: Cube, seconds: Sequence[float], is_total: bool, *, was_rare: bool = False) -> None:
-        """`seconds` are the lengths of the periods. If the top `was_rare`, slices that lacked it share one past."""
+        """`seconds` are the lengths of the periods. If the top `was_rare`, a slice that lacked it has the whole's past."""
         self._was_rare = was_rare
         self.cube, self.is_total, self._seconds = cube, is_total, np.array(seconds)
         top, self._bottom = cube.sums["top"], np.abs(cube.sums["bottom"])
@@ -99,9 +99,13 @@ class Evidence:
 
         Any change between none and one like the `common` one counts as none.
         """
-        now, before = self._exposures(tally)
         if self._was_rare:  # else every slice that holds the new errors would have the same evidence
-            before = np.where((tally.top_before == 0) & (before > 0), self._bottom @ self._is_before, before)
+            had_none = (tally.top_before == 0) & (tally.bottom_before > 0)
+            tally = tally._replace(
+                top_before=np.where(had_none, self._top @ self._is_before, tally.top_before),
+                bottom_before=np.where(had_none, self._bottom @ self._is_before, tally.bottom_before),
+            )
+        now, before = self._exposures(tally)
         plain = self._strength(tally, now, before)
         if not common:
             return plain
