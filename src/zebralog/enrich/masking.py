@@ -75,8 +75,7 @@ _ESCAPED = r"(?:%(?:25)*|\\x|[\\%]u00)"
 _KEY_MARK = r"gh[pousr]_|github_pat_|glpat-|k_live_|k_test_|xox[abeprs]-|AIza|sk-|:AA"
 _MAY_HAVE_SHAPE = re.compile(rf"@|Bearer|eyJ|{_KEY_MARK}")
 _SUSPECT = rf"@|Bearer|eyJ|{_ESCAPED}(?:[46][0-9A-Fa-f]|[57][0-9Aa])|{_MARKED_KEY}|{MAY_HAVE_TOKEN}"
-# Every suspect but a number has one, and many columns have none at all.
-_ANY_SIGN = rf"[=:>%\\\n/]|{_MAY_HAVE_SHAPE.pattern}"
+_ANY_SIGN = r"[@=:>%\\\n]|Bearer|eyJ"
 _SUSPECT_NUMBER = (
     rf"{_ESCAPED}(?:3[0-9]|2[BbDdEe])|{_INTERNATIONAL}|[0-9]{{3}}(?:%(?:25)*20|-)[0-9]{{4}}"
     rf"|(?:^|[^0-9]|{_ESCAPED}[0-9A-Fa-f]{{2}})(?:{_NUMBERS})(?:[^0-9]|$)"
@@ -109,7 +108,7 @@ class Masker:
 
     def masked(self, values: pl.Series) -> pl.Series:
         """Free text, with each secret in it replaced by `~` and its hash. The same series, if it has none."""
-        if not (self.numbers or is_coded(values) or values.cast(pl.String).str.join().str.contains(_ANY_SIGN).item()):
+        if not (self.numbers or is_coded(values) or _may_have_secrets(values)):
             return values
         return self._changed(values, self._suspect, partial(self._without_secrets, lru_cache(4096)(self._is_secret)))
 
@@ -189,6 +188,12 @@ class Masker:
                 places = _before_unescaping(part, sorted({place for span in spans for place in span}))
                 yield from ((start + places[first], start + places[last]) for first, last in spans)
             start += len(part) + 1
+
+
+def _may_have_secrets(values: pl.Series) -> bool:
+    """But for numbers. Many columns have no sign of any, and these searches are quicker apart than as one."""
+    has = values.cast(pl.String).str.join().str.contains
+    return bool(has(_ANY_SIGN).item() or has(_KEY_MARK).item() or (has("/").item() and has(MAY_HAVE_TOKEN).item()))
 
 
 def _named_values(is_secret: Callable[[str], bool], text: str) -> Iterator[Span]:
