@@ -42,7 +42,7 @@ class Evidence:
     """Shares are binomial, other amounts Poisson, and those that can be negative normal: each times a dispersion."""
 
     def __init__(self, cube: Cube, seconds: Sequence[float], is_total: bool, *, was_rare: bool = False) -> None:
-        """`seconds` are the lengths of the periods. If the top `was_rare`, a slice that lacked it has the whole's past."""
+        """`seconds` are the periods' lengths. If the top `was_rare`, a slice that lacked it has the whole's past."""
         self._was_rare = was_rare
         self.cube, self.is_total, self._seconds = cube, is_total, np.array(seconds)
         top, self._bottom = cube.sums["top"], np.abs(cube.sums["bottom"])

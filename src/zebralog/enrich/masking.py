@@ -73,6 +73,7 @@ _NUMBER_SHAPES = (rf"(?<![0-9])({_NUMBERS})(?![0-9])", rf"(?<!\w)({_INTERNATIONA
 # For Polars: quick, and wider than the above. An escaped letter or @ may hide any name or shape.
 _ESCAPED = r"(?:%(?:25)*|\\x|[\\%]u00)"
 _KEY_MARK = r"gh[pousr]_|github_pat_|glpat-|k_live_|k_test_|xox[abeprs]-|AIza|sk-|:AA"
+_SHORTEST_KEY = 23  # or link: /token/ and 16 characters
 _MAY_HAVE_SHAPE = re.compile(rf"@|Bearer|eyJ|{_KEY_MARK}")
 _SUSPECT = rf"@|Bearer|eyJ|{_ESCAPED}(?:[46][0-9A-Fa-f]|[57][0-9Aa])|{_MARKED_KEY}|{MAY_HAVE_TOKEN}"
 _ANY_SIGN = r"[@=:>%\\\n]|Bearer|eyJ"
@@ -192,8 +193,10 @@ class Masker:
 
 def _may_have_secrets(values: pl.Series) -> bool:
     """But for numbers. Many columns have no sign of any, and these searches are quicker apart than as one."""
-    has = values.cast(pl.String).str.join().str.contains
-    return bool(has(_ANY_SIGN).item() or has(_KEY_MARK).item() or (has("/").item() and has(MAY_HAVE_TOKEN).item()))
+    texts = values.cast(pl.String)
+    patterns = [_ANY_SIGN, _KEY_MARK, MAY_HAVE_TOKEN] if (texts.str.len_bytes() >= _SHORTEST_KEY).any() else [_ANY_SIGN]
+    joined = texts.str.join()
+    return any(joined.str.contains(pattern).item() for pattern in patterns)
 
 
 def _named_values(is_secret: Callable[[str], bool], text: str) -> Iterator[Span]:
