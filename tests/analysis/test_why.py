@@ -253,6 +253,14 @@ def test_a_client_that_comes_on_some_days_is_no_cause(tmp_path):
     assert store.why("shop", "rows", **during("quiet")) == []
 
 
+def with_failure_measures(folder):
+    (store := Store(folder / "store")).load(folder / "shop.csv", dataset="shop", timezone="UTC")
+    (store.path / "datasets/shop.toml").write_text(
+        (store.path / "datasets/shop.toml").read_text() + MEASURES.partition("[measures.paid]")[0]
+    )
+    return store
+
+
 RISES = {
     "a few new rows": (where(luck < 0.015, town="t99", risk=1.0), {"town": "t99"}),
     "many new rows": (where(luck < 0.3, town="t99", risk=1.0), {"town": "t99"}),
@@ -279,10 +287,7 @@ def test_failures_that_rose_from_next_to_none(tmp_path, rise, usual_risk):
         status=pl.when(fails).then(503).otherwise(200),
         level=pl.when(fails).then(pl.lit("error")).otherwise(pl.lit("info")),
     ).write_csv(tmp_path / "shop.csv")
-    (store := Store(tmp_path / "store")).load(tmp_path / "shop.csv", dataset="shop", timezone="UTC")
-    (store.path / "datasets/shop.toml").write_text(
-        (store.path / "datasets/shop.toml").read_text() + MEASURES.partition("[measures.paid]")[0]
-    )
+    store = with_failure_measures(tmp_path)
     for measure in ("failures", "failure_rate"):
         assert [each["where"] for each in store.why("shop", measure, **during("quiet"))] == [cause]
     assert [each["where"] for each in store.why("shop", "failures", **during("quiet"), compare="1d")] == [cause]
@@ -294,10 +299,7 @@ def test_rare_failures_that_fall_by_chance_have_no_cause(tmp_path):
     hours.select("time", "town", "server", status=pl.when(pl.col("fate") < 0.004).then(503).otherwise(200)).write_csv(
         tmp_path / "shop.csv"
     )
-    (store := Store(tmp_path / "store")).load(tmp_path / "shop.csv", dataset="shop", timezone="UTC")
-    (store.path / "datasets/shop.toml").write_text(
-        (store.path / "datasets/shop.toml").read_text() + MEASURES.partition("[measures.paid]")[0]
-    )
+    store = with_failure_measures(tmp_path)
     starts = [DAY - timedelta(days=back) for back in range(11)]
     found = [store.why("shop", "failures", since=at, until=at + timedelta(hours=1), compare="1d") for at in starts]
     assert found == [[]] * 11

@@ -51,7 +51,6 @@ class Evidence:
         # A success rate is judged by its failures, since it is they that double.
         self.sign = -1 if self._is_share and top.sum() * 2 > self._bottom.sum() else 1
         self._top = self._bottom - top if self.sign < 0 else top
-        self._is_count = not self._is_signed and bool((self._top % 1 == 0).all())
         self._is_before = (cube.period > 0).astype(np.intp)
         self.column_noise = cache(self._column_noise)
 
@@ -161,8 +160,12 @@ class Evidence:
     def noise(self) -> float:
         """The dispersion that is common to the slices."""
         typical = [noise for column in self.cube.codes if (noise := self.column_noise(column)[0]) is not None]
-        least = min(1.0, self._row_noise(self.cube.cells)) or float((self._top % 1 == 0).all())  # 1 is that of a count
+        least = min(1.0, self._row_noise(self.cube.cells)) or float(self._is_whole)  # 1 is that of a count
         return max(float(np.median(typical or [0])), least, _TINY)
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        return bool((self._top % 1 == 0).all())
 
     def unusual_periods(self, cells: Cells) -> list[int]:
         """The baselines in which these cells were far from their median, as in an earlier outage."""
@@ -188,7 +191,7 @@ class Evidence:
         varied = (top != 0).any(1) & ((exposure > 0).sum(1) > 1)
         if varied.sum() < ENOUGH:
             return None, 0.0
-        if not has_past and self._is_count and top[:, 1:].sum() < _FEW:
+        if not (has_past or self._is_signed) and top[:, 1:].sum() < _FEW and self._is_whole:
             return None, 0.0  # errors that rose from next to none changed in every value, which is no noise
         top, bottom, exposure = top[varied], bottom[varied], exposure[varied]
         apart = self._against_others(top, bottom, exposure * self._common_factor(top, exposure))

@@ -36,6 +36,10 @@ class Wrapper(ABC):
     def unwrap(self, lines: pl.DataFrame, encoding: str) -> pl.DataFrame:
         """The wrapped lines alone: `index`, the inner `raw`, its `stream`, and `unfinished` if that continues it."""
 
+    def among(self, lines: Iterable[str]) -> "Wrapper":
+        """As it reads each of these lines, if one alone may leave a doubt."""
+        return self
+
     @property
     def has_pieces(self) -> bool:
         """Whether it writes a long line in pieces."""
@@ -259,8 +263,9 @@ def unwrappings(sample: tuple[str, ...]) -> list[tuple[Wrapper, Sequence[str]]]:
 
 
 def _inside(sample: Sequence[str], wrappers: Sequence[Wrapper]) -> Iterator[tuple[Wrapper, Sequence[str]]]:
+    distinct = set(sample)
     for wrapper in wrappers:
-        reader = GREP.among(set(sample)) if wrapper is GREP else wrapper
+        reader = wrapper.among(distinct)
         if inner := [text for line in sample if (text := reader.inner(line))]:
             yield wrapper, inner
 
