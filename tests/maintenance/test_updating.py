@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
+import polars as pl
 import pytest
 from support.following import append, eventually
 from support.http_client import client_of
@@ -19,7 +20,7 @@ from zebralog.core.errors import ZebraError
 from zebralog.enrich.crawler_ranges import RANGE_LISTS, remembered
 from zebralog.enrich.geo_files import described
 from zebralog.io import download
-from zebralog.maintenance import updating
+from zebralog.maintenance import relocating, updating
 
 pytestmark = pytest.mark.slow
 
@@ -110,6 +111,15 @@ def test_stored_rows_get_the_new_names_of_their_places(store, mirror, write):
     files = {*store.path.rglob("*.parquet")}
     update(store, again=True)
     assert ({*store.path.rglob("*.parquet")}, store.check().faults) == (files, [])
+
+
+def test_a_later_update_leaves_the_places_that_an_earlier_one_gave(store, mirror, write, monkeypatch):
+    store.load(write([web_line(ip=ip) for ip in ("89.160.20.112", "114.114.114.114")]))  # DB-IP lacks the second
+    update(store)
+    places = relocating.places
+    monkeypatch.setattr(relocating, "places", lambda *given: places(*given).with_columns(city=pl.lit("Moved")))
+    update(store, again=True)
+    assert rows(store, "city", "web")[0] == ("Linköping",)
 
 
 def test_a_month_whose_file_is_not_out_yet(store, mirror):

@@ -49,8 +49,9 @@ def _relocated(writer: Writer, file: DataFile, prefixes: dict[str, str], databas
             distinct = old[column].unique()
             found = places(clean_addresses(distinct), databases).select(pl.all().name.prefix(prefix))
             placed = old.select(column).join(found.with_columns(distinct), column, "left", maintain_order="left")
+            is_bundled = old[f"{prefix}asn"].is_null()  # a row with one has DB-IP's place of its own time
             for key, *others in _PARTS:
-                is_known = placed[prefix + key].is_not_null()  # else the old one is better than none
+                is_known = is_bundled & placed[prefix + key].is_not_null()  # else the old one is better than none
                 new = new.with_columns(
                     placed[prefix + each].zip_with(is_known, old[prefix + each]) for each in (key, *others)
                 )
